@@ -1,0 +1,14 @@
+"""Data sets, their packed cache, and how clients draw from it."""
+
+from fedtap.data.source import Source
+from fedtap.registry import Registry
+
+SOURCES: Registry[Source] = Registry(
+    "data set",
+    {
+        "scenes": "fedtap.data.scenes:Scenes",
+        "pascal-context": "fedtap.data.pascal:PascalContext",
+        "nyud": "fedtap.data.nyud:Nyud",
+        "folder": "fedtap.data.folder:Folder",
+    },
+)

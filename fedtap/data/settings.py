@@ -1,0 +1,31 @@
+"""The `data` settings that every data set has."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+
+from fedtap.settings import Settings
+
+
+class AugmentSettings(Settings):
+    scale: tuple[PositiveFloat, PositiveFloat] = (0.5, 2.0)
+    flip: bool = True
+    jitter: bool = True
+
+    @field_validator("scale")
+    @classmethod
+    def _ascending(cls, scale: tuple[float, float]) -> tuple[float, float]:
+        if scale[0] > scale[1]:
+            raise ValueError("write the smaller factor first")
+        return scale
+
+
+class DataSettings(Settings):
+    name: str = "scenes"
+    size: tuple[PositiveInt, PositiveInt] = (48, 48)
+    """Height and width to which training images are cropped and padded."""
+    holdout: float = Field(0.1, ge=0, lt=1)
+    partition: Literal["equal", "dirichlet"] = "equal"
+    alpha: PositiveFloat = 0.5
+    """Concentration of the Dirichlet partition; smaller is more uneven."""
+    augment: AugmentSettings = AugmentSettings()

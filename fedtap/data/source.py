@@ -1,0 +1,43 @@
+"""What a data set must provide. The cache reads each sample through it once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from fedtap.data.settings import DataSettings
+from fedtap.tasks.label import Label
+
+SplitName = Literal["train", "test"]
+
+
+class Source(ABC):
+    """A field is `image` (uint8 H×W×3), a key of `labels`, or a label's `truth`.
+
+    Building a source and asking for its labels touches no file.
+    """
+
+    class Options(DataSettings):
+        """A data set adds its own keys under `data` by extending this."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @property
+    @abstractmethod
+    def labels(self) -> Mapping[str, Label]:
+        """The label maps on offer, by the name of their task."""
+
+    @abstractmethod
+    def ids(self, split: SplitName) -> Sequence[str]:
+        """The samples of a split, in a fixed order."""
+
+    @abstractmethod
+    def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
+        """Decode these fields of one sample."""
+
+    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
+        """The files that `read` would open. The cache is rebuilt when one of them changes."""
+        return ()
