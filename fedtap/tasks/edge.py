@@ -1,0 +1,82 @@
+"""Edges: weighted binary cross-entropy, and the F-measure at the optimal data set scale."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from fedtap.tasks.base import Meter, Task
+from fedtap.tasks.boundary import count_matches
+from fedtap.tasks.label import IGNORE
+from fedtap.tasks.pooling import PooledMeter, f_measure, per_valid_pixel
+
+EDGE_WEIGHT = 0.95
+"""Of an edge pixel in the loss; any other pixel has the remainder."""
+JOB_PIXELS = 2**16
+"""Small images are scored in stacks of about this size, to share the cost of each NumPy call."""
+
+
+class Edge(Task):
+    class Options(Task.Options):
+        weight: float = Field(50.0, gt=0)
+
+    metric = "odsF"
+    outputs = 1
+
+    def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
+        valid, edge = target != IGNORE, (target == 1).to(prediction.dtype)
+        total = functional.binary_cross_entropy_with_logits(
+            prediction.squeeze(1),
+            edge,
+            weight=(1 - EDGE_WEIGHT - edge).abs() * valid,
+            reduction="sum",
+        )
+        return per_valid_pixel(total, valid)
+
+    def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
+        return OdsF(self.label.max_distance, thresholds, threads)
+
+
+class OdsF(PooledMeter):
+    """Images wait, as bytes, until every thread has several jobs or the score is asked for."""
+
+    keys = ("odsF", "score")
+
+    def __init__(self, max_distance: float, thresholds: int, threads: int) -> None:
+        super().__init__()
+        self.max_distance, self.thresholds, self.threads = max_distance, thresholds, threads
+        self.counts = np.zeros((3, thresholds), np.int64)
+        """Matched, predicted and true pixels at each threshold."""
+        self.waiting: dict[torch.Size, list[np.ndarray]] = {}
+        """By image size: 2×H×W pairs of edge strength and target."""
+        self.waiting_pixels = 0
+
+    def add(self, prediction: Tensor, target: Tensor) -> int:
+        strength = prediction.squeeze(1).sigmoid().mul_(255).round_().to(torch.uint8)
+        pairs = torch.stack((strength, target), dim=1).cpu().numpy()
+        self.waiting.setdefault(target.shape[1:], []).extend(pairs)
+        self.waiting_pixels += target.numel()
+        if self.waiting_pixels >= 32 * JOB_PIXELS * self.threads:
+            self._score_waiting()
+        return int((target != IGNORE).count_nonzero())
+
+    def metrics(self) -> tuple[float, ...]:
+        self._score_waiting()
+        best = 100 * f_measure(*self.counts).max()
+        return best, best
+
+    def _score_waiting(self) -> None:
+        jobs = []
+        for size, pairs in self.waiting.items():
+            step = max(1, JOB_PIXELS // size.numel())
+            jobs += [pairs[start : start + step] for start in range(0, len(pairs), step)]
+        with ThreadPoolExecutor(self.threads) as pool:
+            self.counts += sum(pool.map(self._score, jobs))
+        self.waiting, self.waiting_pixels = {}, 0
+
+    def _score(self, pairs: list[np.ndarray]) -> np.ndarray:
+        strength, target = np.stack(pairs, axis=1)
+        return count_matches(strength, target, self.thresholds, self.max_distance)

@@ -1,0 +1,64 @@
+"""Semantic segmentation and human parts: cross-entropy and mean intersection over union."""
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from fedtap.tasks.base import Meter, Task
+from fedtap.tasks.label import IGNORE
+from fedtap.tasks.pooling import PooledMeter, per_valid_pixel
+
+
+class Segmentation(Task):
+    metric = "mIoU"
+
+    @property
+    def outputs(self) -> int:
+        return len(self.label.classes)
+
+    def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
+        total = functional.cross_entropy(
+            prediction, target.long(), ignore_index=IGNORE, reduction="sum"
+        )
+        return per_valid_pixel(total, target != IGNORE)
+
+    def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
+        return MeanIoU(self.outputs)
+
+
+class Parts(Segmentation):
+    class Options(Task.Options):
+        weight: float = Field(2.0, gt=0)
+
+    needs_foreground = True
+
+    def adjust(self, target: Tensor, scale: Tensor, flipped: Tensor) -> Tensor:
+        """A crop that misses every part is ignored altogether."""
+        has_part = ((target != 0) & (target != IGNORE)).any(dim=(1, 2), keepdim=True)
+        return target.masked_fill(~has_part, IGNORE)
+
+
+class MeanIoU(PooledMeter):
+    """A class absent from both prediction and truth counts as 0."""
+
+    keys = ("mIoU", "score")
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.confusion = np.zeros((classes, classes), np.int64)
+        """Pixels by true and predicted class."""
+
+    def add(self, prediction: Tensor, target: Tensor) -> int:
+        classes = len(self.confusion)
+        pairs = torch.add(prediction.max(dim=1).indices, target, alpha=classes)
+        counts = pairs.flatten().bincount(minlength=classes**2)[: classes**2].cpu().numpy()
+        self.confusion += counts.reshape(classes, classes)
+        return int(counts.sum())
+
+    def metrics(self) -> tuple[float, ...]:
+        hits = self.confusion.diagonal()
+        union = self.confusion.sum(axis=0) + self.confusion.sum(axis=1) - hits
+        mean = 100 * np.mean(hits / np.maximum(union, 1))
+        return mean, mean
