@@ -1,0 +1,83 @@
+"""Stored samples as batches on the training device.
+
+Every random number is drawn on the host, and nothing here waits for the device.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedtap.data.colour import Jitter, Look
+from fedtap.data.framing import Framing
+from fedtap.data.settings import DataSettings
+from fedtap.data.transfer import upload
+from fedtap.tasks.base import Task
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+
+
+def training_batch(
+    images: Sequence[np.ndarray],
+    targets: Sequence[np.ndarray],
+    task: Task,
+    settings: DataSettings,
+    rng: np.random.Generator,
+    device: torch.device,
+    look: Look | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Scale, crop, flip, give the `look`, jitter, normalise and pad samples of any sizes.
+
+    Returns float32 B×3×h×w images in channels-last memory, and the task's target.
+    """
+    augment = settings.augment
+    mixed_classes = task.label.kind == "semseg"
+    framing = Framing.draw(rng, targets, settings.size, augment.scale, augment.flip, mixed_classes)
+
+    pixels = framing.bilinear(images, device)
+    if look is not None:
+        look.apply_(pixels)
+    if augment.jitter:
+        Jitter.draw(rng, len(images)).apply_(pixels)
+    pixels = _normalise_(pixels).mul_(framing.picture(device))
+
+    target = task.adjust(
+        _widen(framing.nearest(targets, task.fill, device)),
+        upload(framing.scale.astype(np.float32), device),
+        upload(framing.flipped, device),
+    )
+    return pixels.contiguous(memory_format=torch.channels_last), target
+
+
+def evaluation_batch(
+    images: Sequence[np.ndarray], size: tuple[int, int], device: torch.device
+) -> tuple[Tensor, tuple[slice, slice]]:
+    """Normalise images of one size and pad them centrally to at least `size`.
+
+    Also returns the rows and the columns that are not padding.
+    """
+    height, width = images[0].shape[:2]
+    padded = max(height, size[0]), max(width, size[1])
+    top, left = (padded[0] - height) // 2, (padded[1] - width) // 2
+    rows, columns = slice(top, top + height), slice(left, left + width)
+    pixels = upload(np.stack(images), device).permute(0, 3, 1, 2).contiguous().float()
+    batch = pixels.new_zeros(len(images), *padded, 3).permute(0, 3, 1, 2)
+    batch[:, :, rows, columns] = _normalise_(pixels)
+    return batch, (rows, columns)
+
+
+def as_target(targets: Sequence[np.ndarray], device: torch.device) -> Tensor:
+    """Stored label maps of one size as a task's target."""
+    return _widen(upload(np.stack(targets), device))
+
+
+def _normalise_(pixels: Tensor) -> Tensor:
+    statistics = upload(255 * np.array([MEAN, STD], np.float32), pixels.device)
+    mean, std = statistics[:, :, None, None]
+    return pixels.sub_(mean).div_(std)
+
+
+def _widen(target: Tensor) -> Tensor:
+    return target.float() if target.is_floating_point() else target
