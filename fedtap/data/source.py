@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -19,11 +19,21 @@ class Source(ABC):
     Building a source and asking for its labels touches no file.
     """
 
+    depends_on_size: ClassVar[bool] = True
+    """Whether `read` looks at `options.size`. If not, one cache entry serves every size."""
+    thread_safe: ClassVar[bool] = True
+    """Whether `read` may run in several threads at once."""
+
     class Options(DataSettings):
         """A data set adds its own keys under `data` by extending this."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
+
+    @property
+    def max_side(self) -> int | None:
+        """The cache shrinks samples that have a longer side than this."""
+        return None
 
     @property
     @abstractmethod
@@ -41,3 +51,7 @@ class Source(ABC):
     def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
         """The files that `read` would open. The cache is rebuilt when one of them changes."""
         return ()
+
+    def origin(self, split: SplitName) -> str:
+        """Where a split's ids come from, for messages."""
+        return f"the {split} split of {type(self).__name__}"

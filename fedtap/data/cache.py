@@ -1,0 +1,153 @@
+"""Finds or builds a source's packed copy in the user's cache directory.
+
+Each field is one file, `<options>-<field>-<version>.column`, so runs with different tasks share
+what they have in common. A file gets that name only once it is complete.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+from platformdirs import user_cache_path
+
+from fedtap.data import stamps
+from fedtap.data.column import Column, remove_unless_open
+from fedtap.data.conform import IMAGE
+from fedtap.data.dataset import Dataset
+from fedtap.data.packing import Progress, pack
+from fedtap.data.source import Source, SplitName
+from fedtap.errors import InputError, suggest
+from fedtap.tasks.label import Label
+
+KEEP_UNUSED_SECONDS = 30 * 24 * 3600
+
+_STEM = "-".join(3 * ["[0-9a-f]" * 12])
+
+
+def directory() -> Path:
+    return Path(os.environ.get("FEDTAP_CACHE") or user_cache_path("fedtap")).expanduser()
+
+
+def prepare(source: Source, fields: Sequence[str], progress: Progress | None = None) -> Dataset:
+    """Open `image` and these fields, first decoding any that are missing or out of date."""
+    labels = _labels(source, fields)
+    train, test = _ids(source)
+    files = {field: stamps.of_files(source, [*train, *test], field) for field in labels}
+    common = stamps.digest(stamps.of_code(source), train, test, files["image"])
+    paths = {}
+    for field, label in labels.items():
+        version = stamps.digest(common, files[field], repr(label))
+        paths[field] = directory() / f"{_slot(source, field)}-{version}.column"
+
+    columns = _open(paths)
+    _sweep(current=paths.values())
+    if len(columns) == len(paths):
+        return Dataset(columns)
+    try:
+        paths["image"].parent.mkdir(parents=True, exist_ok=True)
+        with _lock(paths["image"]):
+            columns = _open(paths)
+            drafts = {
+                f: path.with_suffix(".draft") for f, path in paths.items() if f not in columns
+            }
+            try:
+                if drafts:
+                    pack(source, train, test, labels, drafts, progress or (lambda *_: None))
+                for field, draft in drafts.items():
+                    columns[field] = Column(draft.replace(paths[field]))
+            finally:
+                for draft in drafts.values():
+                    draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot write the data cache in {directory()}: {error.strerror or error}. "
+            "Set FEDTAP_CACHE to a writable folder with enough free space."
+        ) from error
+    return Dataset(columns)
+
+
+def reopen(source: Source, fields: Sequence[str], key: str) -> Dataset:
+    """Open the entry that `key` names, without a look at the source's files, or else `prepare`.
+
+    In the second case the files may differ from those behind `key`: compare the fingerprints.
+    """
+    stems = {_slot_of(stem): stem for stem in key.split("+")}
+    slots = {field: _slot(source, field) for field in _labels(source, fields)}
+    columns = _open({f: directory() / f"{stems[s]}.column" for f, s in slots.items() if s in stems})
+    return Dataset(columns) if len(columns) == len(slots) else prepare(source, fields)
+
+
+def _labels(source: Source, fields: Sequence[str]) -> dict[str, Label]:
+    truths = {label.truth: label for label in source.labels.values() if label.truth}
+    offered = {**truths, **source.labels, "image": IMAGE}
+    for field in fields:
+        if field not in offered:
+            raise InputError(f"the data set has no label {field}. {suggest(field, source.labels)}")
+    return {field: offered[field] for field in ("image", *fields)}
+
+
+def _ids(source: Source) -> tuple[list[str], list[str]]:
+    names: tuple[SplitName, ...] = ("train", "test")
+    train, test = splits = [list(source.ids(split)) for split in names]
+    for split, ids in zip(names, splits, strict=True):
+        if not ids:
+            raise InputError(f"{source.origin(split)} has no samples. Each split needs some.")
+        if repeated := [sample for sample, count in Counter(ids).items() if count > 1]:
+            raise InputError(
+                f"{source.origin(split)} repeats {_some(repeated)}. List each sample once."
+            )
+    if shared := sorted(set(train) & set(test)):
+        raise InputError(
+            f"{source.origin('train')} and {source.origin('test')} both have {_some(shared)}, "
+            "so scores would count training images. Keep each sample in one split."
+        )
+    return train, test
+
+
+def _some(ids: Sequence[str]) -> str:
+    return f"{ids[0]} and {len(ids) - 1} more" if len(ids) > 1 else ids[0]
+
+
+def _slot(source: Source, field: str) -> str:
+    """What all versions of a field's file have in common."""
+    return f"{stamps.of_options(source)}-{stamps.digest(field)}"
+
+
+def _slot_of(stem: str) -> str:
+    return stem.rpartition("-")[0]
+
+
+def _open(paths: Mapping[str, Path]) -> dict[str, Column]:
+    """The columns that exist and are whole."""
+    columns = {}
+    for field, path in paths.items():
+        with suppress(OSError, ValueError):
+            columns[field] = Column(path)
+    return columns
+
+
+def _lock(path: Path) -> BaseFileLock:
+    """Lock files cannot be deleted safely, so all data sets share 256 of them."""
+    return FileLock(path.with_name(f"{path.name[:2]}.lock"))
+
+
+def _sweep(current: Collection[Path]) -> None:
+    """Delete dead drafts, other versions of the current files, and files long unused."""
+    slots = {_slot_of(path.stem) for path in current}
+    for path in _own_files():
+        with suppress(OSError):  # Includes the lock's timeout: a builder is at work there.
+            superseded = _slot_of(path.stem) in slots and path not in current
+            forgotten = time.time() - path.stat().st_mtime > KEEP_UNUSED_SECONDS
+            if path.suffix == ".draft" or superseded or forgotten:
+                with _lock(path).acquire(blocking=False):
+                    remove_unless_open(path)
+
+
+def _own_files() -> Iterable[Path]:
+    with suppress(OSError):
+        return [*directory().glob(f"{_STEM}.draft"), *directory().glob(f"{_STEM}.column")]
+    return ()

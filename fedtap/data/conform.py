@@ -1,0 +1,101 @@
+"""Checks what a source returns, and brings it into the formats that `Label` describes."""
+
+from collections.abc import Mapping
+from math import log
+
+import numpy as np
+
+from fedtap.data.resize import Size, resize, within
+from fedtap.data.source import Source
+from fedtap.errors import InputError
+from fedtap.tasks.label import IGNORE, Label
+
+IMAGE = Label("image")
+
+_ASPECT_TOLERANCE = 0.05
+
+
+def read_sample(source: Source, sample: str, fields: Mapping[str, Label]) -> dict[str, np.ndarray]:
+    """The checked fields of one sample, all of one size. `fields` starts with `image`."""
+
+    def refusal(names: list[str], problem: object) -> InputError:
+        files = ", ".join(map(str, source.files(sample, names))) or type(source).__name__
+        return InputError(f"{files} ({', '.join(names)} of sample {sample}): {problem}")
+
+    try:
+        raw = source.read(sample, list(fields))
+    except OSError as error:
+        raise refusal(list(fields), f"{error}. Restore the file.") from error
+    arrays = {}
+    for field, label in fields.items():
+        try:
+            array = _checked(raw.get(field), label)
+            size = raw["image"].shape[:2]
+            _check_aspect(array.shape[:2], size)
+        except InputError as error:
+            raise refusal([field], error) from None
+        arrays[field] = np.ascontiguousarray(
+            resize(array, within(size, source.max_side), label.kind)
+        )
+    return arrays
+
+
+def _checked(array: object, label: Label) -> np.ndarray:
+    if not isinstance(array, np.ndarray):
+        raise InputError(f"`read` must return a NumPy array for it, not {type(array).__name__}.")
+    channels = (3,) if label.kind in ("image", "normals") else ()
+    if array.ndim < 2 or array.shape[2:] != channels or not array.size:
+        raise InputError(f"its shape is {array.shape}; it must be H×W{'×3' if channels else ''}.")
+    if label.kind == "image":
+        if array.dtype != np.uint8:
+            raise InputError(f"its type is {array.dtype}; it must be uint8, from 0 to 255.")
+        return array
+    if label.kind in ("normals", "depth"):
+        return _measurements(array, label)
+    return _classes(array, len(label.classes) or 2)
+
+
+def _measurements(array: np.ndarray, label: Label) -> np.ndarray:
+    if array.dtype.kind != "f":
+        unit = "metres" if label.kind == "depth" else "unit vectors"
+        raise InputError(f"its type is {array.dtype}; it must be floating point, in {unit}.")
+    with np.errstate(over="ignore"):
+        array = array.astype(np.float32 if label.kind == "depth" else np.float16, copy=False)
+    if not np.isfinite(array).all():
+        raise InputError("it holds NaN or infinity. Write 0 where the value is unknown.")
+    if label.kind == "depth" and array.min() < 0:
+        raise InputError(f"it holds the depth {array.min():g}. Write 0 where depth is unknown.")
+    return array
+
+
+def _classes(array: np.ndarray, count: int) -> np.ndarray:
+    if array.dtype.kind not in "biu":
+        raise InputError(f"its type is {array.dtype}; it must hold integer class indices.")
+    if count > IGNORE:
+        raise InputError(f"its label has {count} classes; merge them into {IGNORE} or fewer.")
+    wrong = array[(array < 0) | ((array >= count) & (array != IGNORE))]
+    if wrong.size:
+        raise InputError(
+            f"it holds the value {wrong[0]}, but the classes are 0 to {count - 1}, "
+            f"with {IGNORE} for unlabelled pixels. Correct the label or the list of classes."
+        )
+    return array.astype(np.uint8, copy=False)
+
+
+def _check_aspect(size: Size, image: Size) -> None:
+    if size == image:
+        return
+    rounding = 1 / min(*size, *image)
+    skew = abs(log(size[0] * image[1] / (size[1] * image[0])))
+    if size == image[::-1] or skew > max(_ASPECT_TOLERANCE, rounding):
+        turned = (size[0] - size[1]) * (image[0] - image[1]) < 0
+        cure = (
+            "One of them is turned or transposed, perhaps by the photo's EXIF tag: "
+            "save both the same way up (the folder data set also has data.exif)."
+            if turned
+            else "Crop both alike, or take both from the same release."
+        )
+        raise InputError(
+            f"it is {size[0]}×{size[1]} (height × width), but its image is "
+            f"{image[0]}×{image[1]}. {cure}"
+        )

@@ -1,0 +1,139 @@
+"""The base of data sets kept as files: finds the root, the split lists and each file."""
+
+import os
+import unicodedata
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import PositiveInt, model_validator
+
+from fedtap.data.decode import PICTURES
+from fedtap.data.source import Source, SplitName
+from fedtap.errors import InputError
+from fedtap.settings import UserPath
+
+Listing = dict[str, list[str]]
+"""File names below a folder, by sample id."""
+
+
+class FileSource(Source):
+    depends_on_size = False
+
+    layout: ClassVar[str]
+    """The expected tree in one line, for messages."""
+
+    class Options(Source.Options):
+        root: UserPath
+        max_side: PositiveInt | None = None
+        """Images with a longer side are shrunk to it in the cache, and their labels with them."""
+
+        @model_validator(mode="before")
+        @classmethod
+        def _root_is_given(cls, values: Any) -> Any:
+            if isinstance(values, dict) and values.get("root") in (None, ""):
+                raise ValueError("this data set is read from disk: pass data.root=/path/to/it")
+            return values
+
+    options: Options
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._listings: dict[str, Listing] = {}
+
+    @property
+    def max_side(self) -> int | None:
+        return self.options.max_side
+
+    @property
+    @abstractmethod
+    def landmarks(self) -> Sequence[str]:
+        """Paths below the root, any one of which shows that it is the right folder."""
+
+    @abstractmethod
+    def split_list(self, split: SplitName) -> Path:
+        """The file that names a split's samples, one per line."""
+
+    def origin(self, split: SplitName) -> str:
+        return str(self.split_list(split))
+
+    def ids(self, split: SplitName) -> Sequence[str]:
+        self.survey()
+        path = self.split_list(split)
+        try:
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
+        except OSError as error:
+            raise self.misfit(f"{path}: {error.strerror}.") from error
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        return [_sample_id(line.strip()) for line in lines if line.strip()]
+
+    def survey(self) -> None:
+        """Check the root, and forget what its folders held before."""
+        self._listings = {}
+        root = self.options.root
+        if self._is_root(root):
+            return
+        try:
+            problem = f"holds no {' or '.join(self.landmarks)}" if root.is_dir() else "is no folder"
+            near = [*sorted(root.glob("*/")), *root.parents[:2], *sorted(root.glob("*/*/"))]
+        except OSError as error:
+            raise InputError(f"{root}: {error.strerror}. Check data.root.") from error
+        found = next(filter(self._is_root, near), None)
+        advice = f"Pass data.root={found}" if found else "Point data.root at the data set"
+        raise self.misfit(f"{root} {problem}. {advice} instead.")
+
+    def listing(self, folder: str) -> Listing:
+        """What `folder` holds at any depth, but for hidden files. It is empty if missing."""
+        if folder not in self._listings:
+            self._listings[folder] = _list(self.options.root / folder)
+        return self._listings[folder]
+
+    def find(self, folder: str, sample: str, extensions: Collection[str]) -> Path:
+        """The one file of a sample in a folder, whatever the case of its extension."""
+        place = self.options.root / folder
+        names = matching(self.listing(folder).get(sample, ()), extensions)
+        if len(names) > 1:
+            raise InputError(f"{place} holds both {names[0]} and {names[1]}. Keep one of them.")
+        if names:
+            return place / names[0]
+        if not place.is_dir():
+            raise self.misfit(f"the folder {place} is missing.")
+        raise self.misfit(
+            f"{place / sample} is missing (looked for {', '.join(extensions)}). "
+            "Restore the file or take the sample out of its split."
+        )
+
+    def misfit(self, problem: str) -> InputError:
+        return InputError(f"{problem} Expected under data.root: {self.layout}")
+
+    def _is_root(self, folder: Path) -> bool:
+        # Unlike Path.exists, this answers False for a folder that may not be entered.
+        return any(os.access(folder / landmark, os.F_OK) for landmark in self.landmarks)
+
+
+def matching(names: Collection[str], extensions: Collection[str]) -> list[str]:
+    return [name for name in names if name[name.rfind(".") :].lower() in extensions]
+
+
+def _sample_id(name: str) -> str:
+    """Drops a picture's extension. macOS spells accents in another Unicode form than editors."""
+    stem = name.rpartition(".")[0] if matching([name], PICTURES) else name
+    return unicodedata.normalize("NFC", stem.replace("\\", "/").removeprefix("./"))
+
+
+def _list(folder: Path) -> Listing:
+    def refuse(error: OSError) -> None:
+        if isinstance(error, PermissionError):
+            raise InputError(f"{error.filename}: {error.strerror}. Allow reading it.") from error
+
+    listing: Listing = {}
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        for name in sorted(names):
+            if not name.startswith("."):
+                sample = unicodedata.normalize("NFC", prefix + name.rpartition(".")[0])
+                listing.setdefault(sample, []).append(prefix + name)
+    return listing

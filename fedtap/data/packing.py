@@ -1,0 +1,104 @@
+"""Decodes every sample once, in parallel, and streams the arrays into column files."""
+
+import hashlib
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fedtap.data import column
+from fedtap.data.conform import IMAGE, read_sample
+from fedtap.data.source import Source
+from fedtap.tasks.label import IGNORE, Label
+
+Progress = Callable[[int, int], None]
+
+_MAX_THREADS = 16
+
+
+class _Decoded(NamedTuple):
+    array: np.ndarray
+    digest: bytes
+    dominant: int | None
+
+
+def pack(
+    source: Source,
+    train: Sequence[str],
+    test: Sequence[str],
+    labels: Mapping[str, Label],
+    paths: Mapping[str, Path],
+    progress: Progress,
+) -> None:
+    """Write one column for each field of `paths`."""
+    samples = [*train, *test]
+    fields = {"image": IMAGE} | {field: labels[field] for field in paths}
+    digests = {field: hashlib.sha256() for field in paths}
+    dominant: dict[str, list[int]] = {field: [] for field in paths}
+    sizes = []
+    with ExitStack() as stack:
+        files = {field: stack.enter_context(path.open("wb")) for field, path in paths.items()}
+        progress(0, len(samples))
+        for decoded in stack.enter_context(closing(_decode_all(source, samples, fields))):
+            sizes.append(decoded["image"].array.shape[:2])
+            for field, file in files.items():
+                array, digest, most_frequent = decoded[field]
+                file.write(array.data)
+                digests[field].update(digest)
+                if most_frequent is not None:
+                    dominant[field].append(most_frequent)
+            progress(len(sizes), len(samples))
+        for field, file in files.items():
+            index: dict[str, Any] = {
+                "dtype": decoded[field].array.dtype.str,
+                "channels": decoded[field].array.shape[2:],
+                "pixels": sum(height * width for height, width in sizes),
+                "digest": digests[field].hexdigest(),
+                "dominant": dominant[field],
+            }
+            if field == "image":
+                index |= {"ids": samples, "train": len(train), "sizes": sizes}
+            column.finish(file, index)
+
+
+def _decode_all(
+    source: Source, samples: Sequence[str], fields: Mapping[str, Label]
+) -> Generator[dict[str, _Decoded], None, None]:
+    """In order, and only a few samples ahead of the consumer.
+
+    Threads suffice because the decoders release the interpreter's lock. Unlike processes, they
+    need no importable `__main__` and no picklable source, and they die with their parent.
+    """
+    threads = min(_cores(), _MAX_THREADS) if source.thread_safe else 1
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[dict[str, _Decoded]]] = deque()
+        for sample in samples:
+            pending.append(pool.submit(_decode, source, sample, fields))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _decode(source: Source, sample: str, fields: Mapping[str, Label]) -> dict[str, _Decoded]:
+    decoded = {}
+    for field, array in read_sample(source, sample, fields).items():
+        digest = hashlib.sha256(repr(array.shape).encode())
+        digest.update(array.data)
+        has_classes = fields[field].kind in ("semseg", "parts", "sal")
+        decoded[field] = _Decoded(array, digest.digest(), _dominant(array) if has_classes else None)
+    return decoded
+
+
+def _dominant(classes: np.ndarray) -> int:
+    counts = np.bincount(classes.ravel())[1:IGNORE]
+    return int(counts.argmax()) + 1 if counts.any() else -1
