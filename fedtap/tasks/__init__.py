@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 TASKS: "Registry[Task]" = Registry(
     "task",
+    "fedtap.tasks.base:Task",
     {
         "semseg": "fedtap.tasks.segmentation:Segmentation",
         "parts": "fedtap.tasks.segmentation:Parts",

@@ -15,7 +15,7 @@ from fedtap.tasks.pooling import PooledMeter, f_measure, per_valid_pixel
 
 EDGE_WEIGHT = 0.95
 """Of an edge pixel in the loss; any other pixel has the remainder."""
-JOB_PIXELS = 2**16
+JOB_PIXELS = 2**18
 """Small images are scored in stacks of about this size, to share the cost of each NumPy call."""
 
 
@@ -59,7 +59,7 @@ class OdsF(PooledMeter):
         pairs = torch.stack((strength, target), dim=1).cpu().numpy()
         self.waiting.setdefault(target.shape[1:], []).extend(pairs)
         self.waiting_pixels += target.numel()
-        if self.waiting_pixels >= 32 * JOB_PIXELS * self.threads:
+        if self.waiting_pixels >= 16 * JOB_PIXELS * self.threads:
             self._score_waiting()
         return int((target != IGNORE).count_nonzero())
 

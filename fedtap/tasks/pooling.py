@@ -14,8 +14,8 @@ def per_valid_pixel(total: Tensor, valid: Tensor) -> Tensor:
 
 
 def all_finite(values: Tensor) -> bool:
-    """In one pass and without a mask: the extremes show any NaN or infinity."""
-    return all(extreme.isfinite() for extreme in values.movedim(1, -1).aminmax())
+    """A finite sum settles it, far sooner than a mask; only an overflow needs the mask."""
+    return bool(values.sum().isfinite() or values.isfinite().all())
 
 
 def f_measure(

@@ -3,33 +3,38 @@
 from math import hypot
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_flow
+
+from fedtap.tasks.boundary.bipartite import maximum_matching
 
 
 def match(predicted: np.ndarray, truth: np.ndarray, max_distance: float) -> np.ndarray:
-    """The bits of `predicted` that a maximum matching pairs with a pixel of `truth`."""
+    """The pixels, in each layer of N×H×W `predicted`, that are paired with a pixel of `truth`.
+
+    A pair lies in one image, at most `max_distance` times its diagonal apart.
+    """
     _, height, width = truth.shape
     radius = max_distance * hypot(height, width)
     reach = int(radius)
-    if not reach:
-        return predicted * truth
     margins = ((0, 0), (reach, reach), (reach, reach))
     padded = np.pad(predicted, margins)
-    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1]
-    offsets = (dy * padded.shape[2] + dx)[np.hypot(dy, dx) <= radius]
-    true = np.flatnonzero(np.pad(truth, margins))
-    near = true[:, None] + offsets
-    words = padded.take(near)
+    near = np.flatnonzero(np.pad(truth, margins))[:, None] + _disc(radius, padded.shape[2])
+
+    in_reach = np.zeros(padded.size, bool)
+    in_reach[near] = True
+    pixels = np.flatnonzero(in_reach & (padded.ravel() != 0))
+    vertex = np.full(padded.size, -1, np.int32)
+    vertex[pixels] = np.arange(len(pixels))
+
     matched = np.zeros_like(padded)
-    for bit in range(int(predicted.max()).bit_length()):
-        mask = predicted.dtype.type(1 << bit)
-        rows, slots = np.nonzero(words & mask)
-        pixels, columns = np.unique(near[rows, slots], return_inverse=True)
-        n, m = len(true), len(pixels)
-        tails = np.r_[np.full(n, n + m), rows, n + np.arange(m)]
-        heads = np.r_[np.arange(n), n + columns, np.full(m, n + m + 1)]
-        graph = csr_array((np.ones(len(tails), np.int32), (tails, heads)), shape=(n + m + 2,) * 2)
-        flow = maximum_flow(graph, n + m, n + m + 1).flow
-        matched.ravel()[pixels[flow[[n + m + 1]].toarray()[0, n : n + m] < 0]] |= mask
-    return matched[:, reach:-reach, reach:-reach]
+    if pixels.size:
+        matched.put(pixels, maximum_matching(vertex.take(near), padded.take(pixels)))
+    return matched[:, reach : reach + height, reach : reach + width]
+
+
+def _disc(radius: float, stride: int) -> np.ndarray:
+    """Flat offsets to the pixels within `radius`, nearest first, in rows of length `stride`."""
+    reach = int(radius)
+    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    distance = np.hypot(dy, dx)
+    order = np.argsort(distance, kind="stable")
+    return (dy * stride + dx)[order[distance[order] <= radius]]

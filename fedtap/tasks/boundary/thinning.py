@@ -10,7 +10,7 @@ import numpy as np
 
 
 def thin(layers: np.ndarray) -> np.ndarray:
-    """Thin each bit of N×H×W unsigned integers, or a Boolean stack, until nothing changes."""
+    """Thin each layer of N×H×W words, or a Boolean stack, until nothing changes."""
     padded = np.pad(layers, ((0, 0), (1, 1), (1, 1)))
     flat, row = padded.ravel(), padded.shape[2]
     ring = np.array([1, 1 - row, -row, -1 - row, -1, row - 1, row, row + 1])[:, None]
