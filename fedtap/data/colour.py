@@ -26,10 +26,10 @@ class Look:
 
         What is drawn does not depend on `strength`, so equal generators trace one smooth path.
         """
-        cast = np.array(hsv_to_rgb(rng.random(), rng.uniform(0.5, 0.7), 1))
-        exposure = rng.uniform(0.8, 1.3)
-        haze = 255 * np.array(hsv_to_rgb(rng.random(), rng.uniform(0.4, 0.9), rng.uniform(0.3, 1)))
-        clarity = rng.uniform(0.4, 0.55) ** strength
+        cast = np.array(hsv_to_rgb(rng.random(), rng.uniform(0.25, 0.4), 1))
+        exposure = rng.uniform(0.75, 1.25)
+        haze = 255 * np.array(hsv_to_rgb(rng.random(), rng.uniform(0.2, 0.6), rng.uniform(0.5, 1)))
+        clarity = rng.uniform(0.5, 0.65) ** strength
         gain = clarity * (exposure * cast / cast.mean()) ** strength
         return cls(tuple(gain.tolist()), tuple(((1 - clarity) * haze).tolist()))
 
@@ -51,7 +51,7 @@ class Jitter:
     saturation: np.ndarray
     """Multiplies the S of HSV."""
     hue: np.ndarray
-    """Added to the H of HSV, in turns; at most half a turn either way."""
+    """Added to the H of HSV, in turns; at most a third of a turn either way."""
 
     @classmethod
     def draw(cls, rng: np.random.Generator, count: int) -> Self:
