@@ -28,7 +28,7 @@ class Task(ABC):
     """
 
     class Options(Settings):
-        weight: float = Field(1.0, gt=0)
+        weight: float = Field(default=1.0, gt=0)
         """Multiplies the loss."""
 
     metric: ClassVar[str]

@@ -21,7 +21,7 @@ JOB_PIXELS = 2**18
 
 class Edge(Task):
     class Options(Task.Options):
-        weight: float = Field(50.0, gt=0)
+        weight: float = Field(default=50.0, gt=0)
 
     metric = "odsF"
     outputs = 1

@@ -28,7 +28,7 @@ def unit(vectors: Tensor) -> Tensor:
 
 class Normals(Task):
     class Options(Task.Options):
-        weight: float = Field(10.0, gt=0)
+        weight: float = Field(default=10.0, gt=0)
 
     metric = "100 − mErr"
     outputs = 3

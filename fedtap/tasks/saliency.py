@@ -23,7 +23,7 @@ def foreground_logit(prediction: Tensor) -> Tensor:
 
 class Saliency(Task):
     class Options(Task.Options):
-        weight: float = Field(5.0, gt=0)
+        weight: float = Field(default=5.0, gt=0)
 
     metric = "maxF"
     outputs = 2

@@ -10,6 +10,9 @@ from fedtap.tasks.base import Meter, Task
 from fedtap.tasks.label import IGNORE
 from fedtap.tasks.pooling import PooledMeter, per_valid_pixel
 
+BLOCK = 8192
+"""Pixels whose logits fit in a core's cache."""
+
 
 class Segmentation(Task):
     metric = "mIoU"
@@ -30,7 +33,7 @@ class Segmentation(Task):
 
 class Parts(Segmentation):
     class Options(Task.Options):
-        weight: float = Field(2.0, gt=0)
+        weight: float = Field(default=2.0, gt=0)
 
     needs_foreground = True
 
@@ -52,8 +55,8 @@ class MeanIoU(PooledMeter):
 
     def add(self, prediction: Tensor, target: Tensor) -> int:
         classes = len(self.confusion)
-        pairs = torch.add(prediction.max(dim=1).indices, target, alpha=classes)
-        counts = pairs.flatten().bincount(minlength=classes**2)[: classes**2].cpu().numpy()
+        pairs = best_class(prediction).int().add_(target.flatten(), alpha=classes)
+        counts = pairs.bincount(minlength=classes**2)[: classes**2].cpu().numpy()
         self.confusion += counts.reshape(classes, classes)
         return int(counts.sum())
 
@@ -62,3 +65,17 @@ class MeanIoU(PooledMeter):
         union = self.confusion.sum(axis=0) + self.confusion.sum(axis=1) - hits
         mean = 100 * np.mean(hits / np.maximum(union, 1))
         return mean, mean
+
+
+def best_class(prediction: Tensor) -> Tensor:
+    """`argmax(dim=1).flatten()`, which PyTorch does not vectorise on the CPU."""
+    if not prediction.is_cpu:
+        return prediction.argmax(dim=1).flatten()
+    classes = prediction.shape[1]
+    rank = np.arange(classes, 0, -1, dtype=np.uint8)[:, None]  # the first class wins a tie
+    best = []
+    for image in prediction.flatten(2).numpy():
+        for start in range(0, image.shape[1], BLOCK):
+            logits = np.ascontiguousarray(image[:, start : start + BLOCK])
+            best.append(((logits == logits.max(axis=0)).view(np.uint8) * rank).max(axis=0))
+    return torch.from_numpy(classes - np.concatenate(best))

@@ -79,7 +79,8 @@ class _Matching:
             source, right = _where(parent.take(right) == left, source, right)
             unseen[right] = False
             frontier, tree = self.left_of.take(right), tree.take(source)
-            ends.put(*_where(frontier == NONE, tree, right))
+            finished, free = _where(frontier == NONE, tree, right)
+            ends[finished] = free
             frontier, tree = _where(ends.take(tree) == NONE, frontier, tree)
         return ends, parent
 
