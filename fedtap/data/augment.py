@@ -4,6 +4,7 @@ Every random number is drawn on the host, and nothing here waits for the device.
 """
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from fedtap.tasks.base import Task
 
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
+CPU_PIXELS = 2**18
+"""A CPU works on this many pixels at a time, so that they stay in its cache between steps."""
 
 
 def training_batch(
@@ -35,20 +38,24 @@ def training_batch(
     augment = settings.augment
     mixed_classes = task.label.kind == "semseg"
     framing = Framing.draw(rng, targets, settings.size, augment.scale, augment.flip, mixed_classes)
+    jitter = Jitter.draw(rng, len(images)) if augment.jitter else None
 
-    pixels = framing.bilinear(images, device)
-    if look is not None:
-        look.apply_(pixels)
-    if augment.jitter:
-        Jitter.draw(rng, len(images)).apply_(pixels)
-    pixels = _normalise_(pixels).mul_(framing.picture(device))
+    batch = _empty_batch(len(images), settings.size, device)
+    step = max(CPU_PIXELS // prod(settings.size), 1) if device.type == "cpu" else len(images)
+    for first in range(0, len(images), step):
+        some = slice(first, first + step)
+        pixels = framing[some].bilinear(images[some], device)
+        if look is not None:
+            look.apply_(pixels)
+        if jitter is not None:
+            jitter[some].apply_(pixels)
+        batch[some] = framing[some].blank_padding_(_normalise_(pixels))
 
-    target = task.adjust(
+    return batch, task.adjust(
         _widen(framing.nearest(targets, task.fill, device)),
         upload(framing.scale.astype(np.float32), device),
         upload(framing.flipped, device),
     )
-    return pixels.contiguous(memory_format=torch.channels_last), target
 
 
 def evaluation_batch(
@@ -63,7 +70,7 @@ def evaluation_batch(
     top, left = (padded[0] - height) // 2, (padded[1] - width) // 2
     rows, columns = slice(top, top + height), slice(left, left + width)
     pixels = upload(np.stack(images), device).permute(0, 3, 1, 2).contiguous().float()
-    batch = pixels.new_zeros(len(images), *padded, 3).permute(0, 3, 1, 2)
+    batch = _empty_batch(len(images), padded, device).zero_()
     batch[:, :, rows, columns] = _normalise_(pixels)
     return batch, (rows, columns)
 
@@ -71,6 +78,10 @@ def evaluation_batch(
 def as_target(targets: Sequence[np.ndarray], device: torch.device) -> Tensor:
     """Stored label maps of one size as a task's target."""
     return _widen(upload(np.stack(targets), device))
+
+
+def _empty_batch(count: int, size: tuple[int, int], device: torch.device) -> Tensor:
+    return torch.empty(count, 3, *size, device=device, memory_format=torch.channels_last)
 
 
 def _normalise_(pixels: Tensor) -> Tensor:

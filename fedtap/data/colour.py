@@ -59,6 +59,9 @@ class Jitter:
         brightness, contrast, saturation, hue = rng.uniform(-1, 1, (4, count)) * coins[:4]
         return cls(32 * brightness, 1 + contrast / 2, coins[4], 1 + saturation / 2, hue * 18 / 180)
 
+    def __getitem__(self, samples: slice) -> Self:
+        return type(self)(*(values[samples] for values in vars(self).values()))
+
     def apply_(self, images: Tensor) -> Tensor:
         steps = [
             self.brightness,
@@ -70,7 +73,8 @@ class Jitter:
         on_device = upload(np.array(steps, np.float32), images.device)[..., None, None, None]
         brightness, before, saturation, hue, after = on_device
         images.add_(brightness).clamp_(0, 255).mul_(before).clamp_(max=255)
-        _recolour_(images, saturation, hue)
+        if self.hue.any() or (self.saturation != 1).any():
+            _recolour_(images, saturation, hue)
         return images.mul_(after).clamp_(0, 255)
 
 

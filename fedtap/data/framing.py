@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample
+from torch.nn.functional import embedding_bag
 
 from fedtap.data.transfer import upload
 from fedtap.tasks.label import IGNORE
@@ -21,32 +21,40 @@ DOMINANT_SHARE = 0.75
 
 @dataclass(frozen=True)
 class Axis:
-    """The rows, or the columns, of a batch. Each array is B×1."""
+    """The output's rows, or its columns. Each array is B×length."""
 
-    source: np.ndarray
-    """Length of the stored image."""
-    scaled: np.ndarray
-    """Its length after scaling."""
-    start: np.ndarray
-    """Where the crop begins in the scaled image."""
-    flipped: np.ndarray
-    length: int
-    """Length of the output."""
+    nearest: np.ndarray
+    """The stored pixel nearest to each output pixel. Padding repeats the border."""
+    exact: np.ndarray
+    """The same before rounding."""
+    picture: np.ndarray
+    """False on the padding."""
 
-    def trace(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each output pixel's centre in the source, whose pixel k spans k to k + 1, and whether
-        it is picture and not padding. Both are B×`length`."""
-        kept = np.minimum(self.scaled, self.length)
-        position = np.arange(self.length) - (self.length - kept) // 2
-        position = np.where(self.flipped, kept - 1 - position, position)
-        inner = np.minimum(np.maximum(position, 0), kept - 1)
-        return _centres(self.start + inner, self.source, self.scaled), inner == position
+    @classmethod
+    def trace(
+        cls,
+        stored: np.ndarray,
+        scaled: np.ndarray,
+        start: np.ndarray,
+        flipped: np.ndarray | bool,
+        length: int,
+    ) -> Self:
+        """From B×1 lengths before and after scaling, and starts of the crop."""
+        kept = np.minimum(scaled, length)
+        position = np.arange(length) - (length - kept) // 2
+        position = np.where(flipped, kept - 1 - position, position)
+        inner = position.clip(0, kept - 1)
+        centres = (start + inner + 0.5) * stored / scaled
+        return cls(centres.astype(int), (centres - 0.5).clip(0, stored - 1), inner == position)
+
+    def __getitem__(self, samples: slice) -> Self:
+        return type(self)(self.nearest[samples], self.exact[samples], self.picture[samples])
 
 
 @dataclass(frozen=True)
 class Framing:
     scale: np.ndarray
-    """The factor drawn for each sample."""
+    flipped: np.ndarray
     rows: Axis
     columns: Axis
 
@@ -62,63 +70,74 @@ class Framing:
     ) -> Self:
         """With `mixed_classes`, a crop that one class dominates is drawn again."""
         count = len(targets)
-        source = np.array([target.shape[:2] for target in targets])
+        stored = np.array([target.shape[:2] for target in targets])
         scale = rng.uniform(*scales, count)
-        scaled = np.maximum((source * scale[:, None]).astype(int), 1)
+        scaled = np.maximum((stored * scale[:, None]).astype(int), 1)
         slack = np.maximum(scaled - size, 0)
         corners = (rng.random((count, 1 + REDRAWS, 2)) * (slack[:, None] + 1)).astype(int)
-        flipped = (rng.random((count, 1)) < 0.5) & flip
+        flipped = (rng.random(count) < 0.5) & flip
         start = corners[:, 0].copy()
         if mixed_classes:
+            centres = np.arange(scaled.max()) + 0.5
+            nearest = (centres * stored[..., None] / scaled[..., None]).astype(int)
             for index in np.flatnonzero(slack.any(1)).tolist():
-                start[index] = _mixed_corner(targets[index], scaled[index], corners[index], size)
-        rows = Axis(source[:, :1], scaled[:, :1], start[:, :1], np.zeros_like(flipped), size[0])
-        columns = Axis(source[:, 1:], scaled[:, 1:], start[:, 1:], flipped, size[1])
-        return cls(scale, rows, columns)
+                height, width = scaled[index].tolist()
+                y, x = nearest[index, 0, :height], nearest[index, 1, :width]
+                start[index] = _mixed_corner(targets[index], y, x, corners[index].tolist(), size)
+        rows = Axis.trace(stored[:, :1], scaled[:, :1], start[:, :1], False, size[0])
+        columns = Axis.trace(stored[:, 1:], scaled[:, 1:], start[:, 1:], flipped[:, None], size[1])
+        return cls(scale, flipped, rows, columns)
 
-    @property
-    def flipped(self) -> np.ndarray:
-        return self.columns.flipped[:, 0]
-
-    def picture(self, device: torch.device) -> Tensor:
-        """B×1×h×w: one on the picture and zero on the padding."""
-        rows, columns = (
-            upload(axis.trace()[1].astype(np.float32), device) for axis in (self.rows, self.columns)
+    def __getitem__(self, samples: slice) -> Self:
+        return type(self)(
+            self.scale[samples], self.flipped[samples], self.rows[samples], self.columns[samples]
         )
-        return rows[:, None, :, None] * columns[:, None, None, :]
+
+    def blank_padding_(self, images: Tensor) -> Tensor:
+        """Zero the padding of B×3×h×w images."""
+        rows, columns = (
+            upload(axis.picture.astype(np.float32), images.device)
+            for axis in (self.rows, self.columns)
+        )
+        return images.mul_(rows[:, None, :, None]).mul_(columns[:, None, None, :])
 
     def bilinear(self, images: Sequence[np.ndarray], device: torch.device) -> Tensor:
-        """Float B×3×h×w with whole values. The padding repeats the border."""
-        y, x = (
-            (axis.trace()[0] - 0.5).clip(0, axis.source - 1) for axis in (self.rows, self.columns)
-        )
-        windows, y, x = _windows(images, y, x, 0)
-        # A grid runs from −1 to 1 across its input, and holds x then y, as a complex number does.
-        y, x = (
-            upload(((2 * at + 1) / length - 1).astype(np.float32), device)
-            for at, length in zip((y, x), windows.shape[1:3], strict=True)
-        )
-        grid = torch.view_as_real(torch.complex(x[:, None, :], y[:, :, None]))
-        pixels = upload(windows, device).float().permute(0, 3, 1, 2)
-        return grid_sample(pixels, grid, padding_mode="border", align_corners=False).round_()
+        """Float B×3×h×w with whole values. In memory, each row holds its channels in turn."""
+        windows, y, x = _windows(images, self.rows.exact, self.columns.exact, 0)
+        columns = _blend(upload(windows, device).permute(0, 2, 3, 1), x)
+        rows = _blend(columns.transpose(1, 3), y)
+        return rows.round_().transpose(1, 2)
 
     def nearest(self, targets: Sequence[np.ndarray], fill: float, device: torch.device) -> Tensor:
         """B×h×w, or B×h×w×3, in the targets' own type and padded with `fill`."""
-        (y, is_row), (x, is_column) = self.rows.trace(), self.columns.trace()
-        windows, y, x = _windows(targets, y.astype(int), x.astype(int), fill)
-        count, height, width = windows.shape[:3]
-        y = np.where(is_row, y, height - 1) + height * np.arange(count)[:, None]
-        x = np.where(is_column, x, width - 1)
+        windows, y, x = _windows(targets, self.rows.nearest, self.columns.nearest, fill)
+        count, height, width, *vector = windows.shape
+        y = np.where(self.rows.picture, y, height - 1) + height * np.arange(count)[:, None]
+        x = np.where(self.columns.picture, x, width - 1)
         lines = upload(windows, device).view(count * height, -1)
-        lines = lines.index_select(0, upload(y.ravel(), device)).view(count, self.rows.length, -1)
+        lines = lines.index_select(0, upload(y.ravel(), device)).unflatten(0, y.shape)
         channels = lines.shape[2] // width
-        x = (channels * x[:, :, None] + np.arange(channels)).reshape(count, 1, -1)
-        picked = lines.gather(2, upload(x, device).expand(-1, self.rows.length, -1))
-        return picked.view(count, self.rows.length, self.columns.length, *windows.shape[3:])
+        elements = (channels * x[:, :, None] + np.arange(channels)).reshape(count, 1, -1)
+        picked = lines.gather(2, upload(elements, device).expand(*y.shape, -1))
+        return picked.unflatten(2, (-1, *vector))
 
 
-def _centres(pixels: np.ndarray, source: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-    return (pixels + 0.5) * source / scaled
+def _blend(lines: Tensor, at: np.ndarray) -> Tensor:
+    """Interpolate B×n×3×m lines at B×k positions below n − 1, giving float B×k×3×m.
+
+    A weighted bag of two whole lines is several times faster on a CPU than `grid_sample`.
+    """
+    count, length, *line = lines.shape
+    before = at.astype(int)
+    share = (at - before).astype(np.float32)
+    before += length * np.arange(count)[:, None]
+    pairs, weights = (
+        upload(np.stack(two, axis=2).reshape(-1, 2), lines.device)
+        for two in ((before, before + 1), (1 - share, share))
+    )
+    table = lines.contiguous().float().view(count * length, -1)
+    blended = embedding_bag(pairs, table, mode="sum", per_sample_weights=weights)
+    return blended.view(*at.shape, *line)
 
 
 def _windows(
@@ -139,17 +158,19 @@ def _windows(
 
 
 def _mixed_corner(
-    target: np.ndarray, scaled: np.ndarray, corners: np.ndarray, size: tuple[int, int]
-) -> tuple[int, int]:
-    """The first corner whose crop no class dominates, or else the last."""
-    target = np.asarray(target)
-    rows, columns = (
-        _centres(np.arange(length), source, length).astype(int)
-        for source, length in zip(target.shape, scaled.tolist(), strict=True)
-    )
-    for top, left in corners[:-1].tolist():
-        crop = target.take(rows[top : top + size[0]], 0).take(columns[left : left + size[1]], 1)
-        counts = np.bincount(crop.ravel(), minlength=IGNORE)[:IGNORE]
-        if counts.max() < DOMINANT_SHARE * counts.sum():
-            return top, left
-    return tuple(corners[-1])
+    target: np.ndarray,
+    y: np.ndarray,
+    x: np.ndarray,
+    corners: list[list[int]],
+    size: tuple[int, int],
+) -> list[int]:
+    """The first corner whose crop no class dominates, or else the last.
+
+    The scaled target consists of the rows `y` and the columns `x`.
+    """
+    for top, left in corners[:-1]:
+        crop = np.asarray(target).take(y[top : top + size[0]], 0).take(x[left : left + size[1]], 1)
+        counts = np.bincount(crop.ravel())[:IGNORE].tolist()
+        if max(counts) < DOMINANT_SHARE * sum(counts):
+            return [top, left]
+    return corners[-1]
