@@ -31,7 +31,7 @@ def read_sample(source: Source, sample: str, fields: Mapping[str, Label]) -> dic
         try:
             array = _checked(raw.get(field), label)
             size = raw["image"].shape[:2]
-            _check_aspect(array.shape[:2], size)
+            check_aspect(array.shape[:2], size)
         except InputError as error:
             raise refusal([field], error) from None
         arrays[field] = np.ascontiguousarray(
@@ -82,7 +82,7 @@ def _classes(array: np.ndarray, count: int) -> np.ndarray:
     return array.astype(np.uint8, copy=False)
 
 
-def _check_aspect(size: Size, image: Size) -> None:
+def check_aspect(size: Size, image: Size) -> None:
     if size == image:
         return
     rounding = 1 / min(*size, *image)

@@ -10,7 +10,9 @@ from PIL import Image, ImageOps
 
 from fedtap.errors import InputError
 
-PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".gif")
+JPEG = (".jpg", ".jpeg")
+LOSSLESS: tuple[str, ...] = (".png", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".gif")
+PICTURES = (*JPEG, *LOSSLESS, ".webp")
 
 
 @contextmanager
@@ -61,6 +63,17 @@ def stored(path: Path, upright: bool = False, variable: str = "") -> np.ndarray:
         if (array == array[0, 0]).all() and alpha.min() != alpha.max():
             raise InputError("its content lies in the alpha channel. Save that channel as grey.")
     return array[..., 0] if array.shape[2:] == (1,) else array
+
+
+def grey_palette(path: Path) -> np.ndarray | None:
+    """The grey of each index, if this is a palette picture without any colour."""
+    if path.suffix.lower() not in PICTURES:
+        return None
+    with Image.open(path) as picture:
+        if picture.mode != "P":
+            return None
+        colours = np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
+    return colours[:, 0] if (colours == colours[:, :1]).all() else None
 
 
 def single_channel(array: np.ndarray, cure: str = "Save it as grey or palette PNG.") -> np.ndarray:

@@ -60,6 +60,9 @@ class FileSource(Source):
 
     def ids(self, split: SplitName) -> Sequence[str]:
         self.survey()
+        return self.listed(split)
+
+    def listed(self, split: SplitName) -> list[str]:
         path = self.split_list(split)
         try:
             lines = path.read_text(encoding="utf-8-sig").splitlines()
@@ -90,10 +93,14 @@ class FileSource(Source):
             self._listings[folder] = _list(self.options.root / folder)
         return self._listings[folder]
 
+    def candidates(self, folder: str, sample: str, extensions: Collection[str]) -> list[str]:
+        names = self.listing(folder).get(sample, ())
+        return [name for name in names if _extension(name) in extensions]
+
     def find(self, folder: str, sample: str, extensions: Collection[str]) -> Path:
         """The one file of a sample in a folder, whatever the case of its extension."""
         place = self.options.root / folder
-        names = matching(self.listing(folder).get(sample, ()), extensions)
+        names = self.candidates(folder, sample, extensions)
         if len(names) > 1:
             raise InputError(f"{place} holds both {names[0]} and {names[1]}. Keep one of them.")
         if names:
@@ -113,13 +120,13 @@ class FileSource(Source):
         return any(os.access(folder / landmark, os.F_OK) for landmark in self.landmarks)
 
 
-def matching(names: Collection[str], extensions: Collection[str]) -> list[str]:
-    return [name for name in names if name[name.rfind(".") :].lower() in extensions]
+def _extension(name: str) -> str:
+    return name[name.rfind(".") :].lower()
 
 
 def _sample_id(name: str) -> str:
     """Drops a picture's extension. macOS spells accents in another Unicode form than editors."""
-    stem = name.rpartition(".")[0] if matching([name], PICTURES) else name
+    stem = name.rpartition(".")[0] if _extension(name) in PICTURES else name
     return unicodedata.normalize("NFC", stem.replace("\\", "/").removeprefix("./"))
 
 

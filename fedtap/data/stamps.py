@@ -15,7 +15,7 @@ from fedtap.data.source import Source
 from fedtap.errors import InputError
 
 _HERE = Path(__file__).parent
-_RUN_AFTER_THE_CACHE = {"augment.py", "drift.py", "partition.py", "shard.py"}
+_RUN_AFTER_THE_CACHE = {"augment", "colour", "drift", "framing", "partition", "shard", "transfer"}
 
 
 def digest(*parts: object) -> str:
@@ -49,7 +49,7 @@ def of_code(source: Source) -> str:
     The loaded code stands in where there is no file, as in a notebook, and tells a module that
     was edited after its import from one imported after the edit.
     """
-    files = {path for path in _HERE.rglob("*.py") if path.name not in _RUN_AFTER_THE_CACHE}
+    files = {path for path in _HERE.rglob("*.py") if path.stem not in _RUN_AFTER_THE_CACHE}
     files |= {_HERE.parent / "seeding.py", _HERE.parent / "tasks" / "label.py"}
     loaded: list[str] = []
     for cls in type(source).__mro__:

@@ -1,0 +1,161 @@
+"""PASCAL-Context (Mottaghi et al. 2014) with the five tasks of Maninis et al. 2019."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from fedtap.data import decode
+from fedtap.data.conform import check_aspect
+from fedtap.data.files import FileSource
+from fedtap.data.resize import nearest, thin
+from fedtap.data.source import SplitName
+from fedtap.errors import InputError
+from fedtap.tasks.label import Label
+
+CLASSES = (
+    "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair",
+    "cow", "dining table", "dog", "horse", "motorbike", "person", "potted plant", "sheep", "sofa",
+    "train", "tv monitor",
+)  # fmt: skip
+
+PARTS = {
+    "background": "",
+    "head": "hair head lear rear lebrow rebrow leye reye mouth nose",
+    "torso": "neck torso",
+    "upper arm": "luarm ruarm",
+    "lower arm": "llarm rlarm lhand rhand",
+    "upper leg": "luleg ruleg",
+    "lower leg": "llleg rlleg lfoot rfoot",
+}
+"""Each class, and the PASCAL-Part names that it merges."""
+
+NORMALS_CLASSES = (
+    3, 4, 6, 9, 10, 11, 13, 15, 17, 18, 22, 23, 29, 30, 33, 34, 36, 37, 38, 39, 41, 43, 46, 49, 50,
+    51, 53, 55, 56, 59, 61, 62, 65, 66, 68, 69, 72, 73, 78, 83, 84, 85, 87, 88, 95, 96, 101, 104,
+    105, 107, 111, 113, 115, 122, 124, 135, 141, 142, 143, 146, 150, 154, 157, 158, 159, 165, 172,
+    174, 181, 183, 184, 191, 193, 195, 197, 199, 202, 213, 215, 216, 219, 220, 223, 225, 228, 230,
+    232, 233, 238, 239, 242, 243, 246, 250, 251, 252, 255, 260, 261, 263, 269, 272, 273, 275, 281,
+    283, 284, 285, 286, 287, 288, 290, 291, 292, 293, 295, 304, 307, 309, 310, 314, 315, 319, 323,
+    329, 330, 331, 336, 342, 345, 349, 350, 351, 352, 355, 357, 368, 370, 371, 374, 379, 380, 383,
+    384, 397, 401, 403, 405, 407, 408, 411, 412, 413, 414, 417, 419, 421, 423, 427, 429, 430, 432,
+    440, 441, 442, 443, 444, 446, 454, 457,
+)  # fmt: skip
+"""The Context classes that also occur in NYUD-v2, from which the normals were distilled."""
+
+_PERSON = CLASSES.index("person")
+_PART_CLASS = {part: index for index, parts in enumerate(PARTS.values()) for part in parts.split()}
+
+_CONTEXT = ("pascal-context/trainval", (".mat",))
+_VOC_SEMSEG = ("semseg/VOC12", (".png",))
+_FILES: dict[str, list[tuple[str, tuple[str, ...]]]] = {
+    "image": [("JPEGImages", (".jpg", ".jpeg"))],
+    "semseg": [("semseg/pascal-context", (".png",))],
+    "parts": [("human_parts", (".mat",))],
+    "sal": [("sal_distill", (".png",))],
+    "normals": [("normals_distill", (".png",)), _CONTEXT],
+    "edge": [_CONTEXT],
+    "edge-truth": [_CONTEXT],
+}
+
+
+class PascalContext(FileSource):
+    layout = (
+        "ImageSets/Context/{train,val}.txt, JPEGImages/<id>.jpg, pascal-context/trainval/<id>.mat, "
+        "semseg/{VOC12,pascal-context}/<id>.png, human_parts/<id>.mat, normals_distill/<id>.png "
+        "and sal_distill/<id>.png."
+    )
+    landmarks = ("ImageSets/Context",)
+
+    @property
+    def labels(self) -> Mapping[str, Label]:
+        return {
+            "semseg": Label("semseg", CLASSES),
+            "parts": Label("parts", tuple(PARTS)),
+            "sal": Label("sal"),
+            "normals": Label("normals"),
+            "edge": Label("edge", max_distance=0.0075, truth="edge-truth"),
+        }
+
+    def split_list(self, split: SplitName) -> Path:
+        name = "train.txt" if split == "train" else "val.txt"
+        return self.options.root / "ImageSets" / "Context" / name
+
+    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
+        return [path for field in fields for path in self._paths(sample, field)]
+
+    def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
+        regions = cache(_regions)  # Three fields derive from the one LabelMap.
+        arrays = {}
+        for field in fields:
+            paths = self._paths(sample, field)
+            if field in _FROM_REGIONS:
+                arrays[field] = _FROM_REGIONS[field](regions(paths[0]))
+                continue
+            with decode.reading(paths[0]):
+                arrays[field] = _READERS[field](paths[0])
+            if field == "normals":
+                arrays[field] = _indoors_only(arrays[field], regions(paths[1]), paths[1])
+        return arrays
+
+    def _paths(self, sample: str, field: str) -> list[Path]:
+        in_voc = field == "semseg" and self.candidates(_VOC_SEMSEG[0], sample, _VOC_SEMSEG[1])
+        places = [_VOC_SEMSEG] if in_voc else _FILES[field]
+        return [self.find(folder, sample, extensions) for folder, extensions in places]
+
+
+def _regions(path: Path) -> np.ndarray:
+    with decode.reading(path):
+        regions = decode.whole_numbers(decode.matlab(path, "LabelMap"))
+        if regions.ndim != 2 or not regions.size:
+            raise InputError(f"its LabelMap has the shape {regions.shape}; it must be H×W.")
+        return np.ascontiguousarray(regions)
+
+
+def _edge(regions: np.ndarray) -> np.ndarray:
+    """The training label: where the 4-neighbour Laplacian of the class ids is not zero."""
+    around = np.pad(regions, 1, mode="reflect")
+    neighbours = around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]
+    return thin(neighbours != 4 * regions)
+
+
+def _edge_truth(regions: np.ndarray) -> np.ndarray:
+    """What SEISM scores against: pixels unlike their right, lower or lower-right neighbour."""
+    after = np.pad(regions, (0, 1), mode="edge")
+    right, lower, diagonal = after[:-1, 1:], after[1:, :-1], after[1:, 1:]
+    return thin((regions != right) | (regions != lower) | (regions != diagonal))
+
+
+def _indoors_only(normals: np.ndarray, regions: np.ndarray, path: Path) -> np.ndarray:
+    if normals.ndim != 3:
+        return normals  # The cache refuses it, and says why.
+    with decode.reading(path):
+        check_aspect(regions.shape, normals.shape[:2])
+    valid = nearest(np.isin(regions, NORMALS_CLASSES), normals.shape[:2])
+    return np.where(valid[..., None], normals, 0)
+
+
+def _parts(path: Path) -> np.ndarray:
+    """Fields are taken by position, as the releases' own loaders take them."""
+    objects = decode.matlab(path, "anno")[0, 0][1].ravel()
+    if not objects.size:
+        raise InputError("it lists no object. Use the file of the original release.")
+    classes = np.zeros(objects[0][2].shape, np.uint8)
+    for thing in objects:
+        if thing[1].item() == _PERSON:
+            for name, mask in thing[3].ravel():
+                if name.item() not in _PART_CLASS:
+                    raise InputError(f"{name.item()} is not a body part of PASCAL-Part.")
+                classes[mask != 0] = _PART_CLASS[name.item()]
+    return classes
+
+
+_FROM_REGIONS = {"edge": _edge, "edge-truth": _edge_truth}
+_READERS: dict[str, Callable[[Path], np.ndarray]] = {
+    "image": decode.photo,
+    "semseg": lambda path: decode.single_channel(decode.stored(path)),
+    "parts": _parts,
+    "sal": lambda path: decode.single_channel(decode.stored(path)) > 255 / 2,
+    "normals": lambda path: decode.normals(decode.stored(path)),
+}
