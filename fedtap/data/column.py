@@ -30,7 +30,7 @@ class Column:
         values = np.frombuffer(memoryview(mapped)[:start], self.index["dtype"])
         self.pixels = values.reshape(self.index["pixels"], *self.index["channels"])
         with suppress(OSError):
-            path.touch()  # Records the last use, where the cache is writable.
+            os.utime(path)  # Records the last use, where the cache is writable.
 
 
 def finish(file: BinaryIO, index: dict[str, Any]) -> None:

@@ -60,12 +60,17 @@ def _measurements(array: np.ndarray, label: Label) -> np.ndarray:
         unit = "metres" if label.kind == "depth" else "unit vectors"
         raise InputError(f"its type is {array.dtype}; it must be floating point, in {unit}.")
     with np.errstate(over="ignore"):
-        array = array.astype(np.float32 if label.kind == "depth" else np.float16, copy=False)
-    if not np.isfinite(array).all():
+        array = array.astype(np.float32, copy=False)
+    low, high = array.min(), array.max()
+    if not np.isfinite([low, high]).all():
         raise InputError("it holds NaN or infinity. Write 0 where the value is unknown.")
-    if label.kind == "depth" and array.min() < 0:
-        raise InputError(f"it holds the depth {array.min():g}. Write 0 where depth is unknown.")
-    return array
+    if label.kind == "depth":
+        if low < 0:
+            raise InputError(f"it holds the depth {low:g}. Write 0 where depth is unknown.")
+        return array
+    if max(-low, high) > 2:
+        raise InputError(f"its values run from {low:g} to {high:g}; it must hold unit vectors.")
+    return array.astype(np.float16)
 
 
 def _classes(array: np.ndarray, count: int) -> np.ndarray:

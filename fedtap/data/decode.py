@@ -65,15 +65,14 @@ def stored(path: Path, upright: bool = False, variable: str = "") -> np.ndarray:
     return array[..., 0] if array.shape[2:] == (1,) else array
 
 
-def grey_palette(path: Path) -> np.ndarray | None:
-    """The grey of each index, if this is a palette picture without any colour."""
+def palette(path: Path) -> np.ndarray | None:
+    """The colour of each index, N×3, if this is a palette picture."""
     if path.suffix.lower() not in PICTURES:
         return None
     with Image.open(path) as picture:
         if picture.mode != "P":
             return None
-        colours = np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
-    return colours[:, 0] if (colours == colours[:, :1]).all() else None
+        return np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
 
 
 def single_channel(array: np.ndarray, cure: str = "Save it as grey or palette PNG.") -> np.ndarray:
@@ -99,7 +98,7 @@ def normals(array: np.ndarray) -> np.ndarray:
 
 
 def whole_numbers(array: np.ndarray) -> np.ndarray:
-    if array.dtype.kind == "f" and (array != np.rint(array)).any():
+    if array.dtype.kind == "f" and not (np.isfinite(array) & (array == np.rint(array))).all():
         raise InputError("it holds fractions or NaN, not class indices. Save it as integers.")
     return array.astype(np.int32)
 
@@ -122,4 +121,4 @@ def _picture(path: Path, upright: bool) -> Image.Image:
         return picture
 
 
-_NORMAL_BY_BYTE = (2 * np.arange(256) / 255 - 1).astype(np.float16)
+_NORMAL_BY_BYTE = (2 * np.arange(256) / 255 - 1).astype(np.float32)

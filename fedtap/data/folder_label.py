@@ -96,12 +96,15 @@ class FolderLabel(Settings):
         stored = decode.stored(path, upright)
         if self.kind == "normals":
             return _normals(stored)
+        palette = decode.palette(path)
         if self.kind == "depth":
-            return self._depth(decode.single_channel(stored, "Save depth as 16-bit PNG or NPY."))
+            if stored.ndim != 2 or palette is not None:
+                raise InputError("it is a colour picture. Save depth as grey 16-bit PNG or as NPY.")
+            return self._depth(stored)
         stored = decode.single_channel(
             stored, "List each class's colour under `values`, or save it as a palette PNG."
         )
-        greys = decode.grey_palette(path)
+        greys = palette[:, 0] if palette is not None and not np.ptp(palette, axis=1).any() else None
         if self.values or self.classes:
             if greys is not None and (greys[stored] != stored).any():
                 raise InputError(
@@ -168,11 +171,11 @@ class FolderLabel(Settings):
 
 
 def _normals(stored: np.ndarray) -> np.ndarray:
-    """Black, mid-grey and NaN, the usual marks of an unknown normal, are far from unit length."""
+    """Unknown normals are NaN, or black or mid-grey, which lie far from unit length."""
     vectors = decode.normals(stored)
     if vectors.dtype.kind != "f" or vectors.ndim != 3:
         raise InputError("it holds no normals. Save 8-bit RGB, or H×W×3 floats as NPY.")
-    lengths = np.linalg.norm(vectors.astype(np.float32), axis=-1, keepdims=True)
-    if stored.dtype != np.uint8 and (lengths[np.isfinite(lengths)] > 2).any():
-        raise InputError("its vectors are longer than 2. Save unit vectors.")
+    if stored.dtype != np.uint8:
+        return np.where(np.isfinite(vectors).all(axis=-1, keepdims=True), vectors, 0)
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.where(abs(lengths - 1) < 0.5, vectors, 0)

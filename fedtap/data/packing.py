@@ -74,7 +74,7 @@ def _decode_all(
     Threads suffice because the decoders release the interpreter's lock. Unlike processes, they
     need no importable `__main__` and no picklable source, and they die with their parent.
     """
-    threads = min(_cores(), _MAX_THREADS) if source.thread_safe else 1
+    threads = min(cores(), _MAX_THREADS) if source.thread_safe else 1
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[dict[str, _Decoded]]] = deque()
         for sample in samples:
@@ -85,7 +85,7 @@ def _decode_all(
             yield pending.popleft().result()
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

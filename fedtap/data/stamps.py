@@ -1,5 +1,6 @@
 """Short hashes of all that decides what a source decodes: its options, its code and its files."""
 
+import dis
 import hashlib
 import inspect
 import json
@@ -98,7 +99,7 @@ def _describe(value: object, module: str, parents: tuple[int, ...] = ()) -> Iter
         case staticmethod() | classmethod():
             children = (value.__func__,)
         case FunctionType() if value.__module__ == module:
-            used = [value.__globals__.get(name) for name in _names(value.__code__)]
+            used = [value.__globals__.get(name) for name in _globals(value.__code__)]
             enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
             children = (value.__code__, value.__defaults__, *used, *enclosed)
         case type() if value.__module__ == module and not issubclass(value, DataSettings):
@@ -110,8 +111,8 @@ def _describe(value: object, module: str, parents: tuple[int, ...] = ()) -> Iter
         yield from _describe(child, module, (*parents, id(value)))
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _globals(code: CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _globals(constant)
