@@ -50,7 +50,7 @@ def build(count: int) -> tuple[float, float, float]:
     with tempfile.TemporaryDirectory() as folder:
         generate(Path(folder, "data"), count)
         os.environ["FEDTAP_CACHE"] = str(Path(folder, "cache"))
-        source = Nyud(Nyud.Options(root=Path(folder, "data")))
+        source = Nyud(Nyud.Options.model_validate({"root": Path(folder, "data")}))
         wall, cpu = time.perf_counter(), time.process_time()
         cache.prepare(source, list(source.labels))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

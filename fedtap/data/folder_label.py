@@ -38,7 +38,7 @@ class FolderLabel(Settings):
     ignore: _Stored | None = None
     unit: PositiveFloat | None = None
     """Metres per stored unit of depth."""
-    max_distance: float | None = Field(None, gt=0, lt=1)
+    max_distance: float | None = Field(default=None, gt=0, lt=1)
 
     @field_validator("kind")
     @classmethod
