@@ -41,21 +41,22 @@ def training_batch(
     jitter = Jitter.draw(rng, len(images)) if augment.jitter else None
 
     batch = _empty_batch(len(images), settings.size, device)
+    adjusted = []
     step = max(CPU_PIXELS // prod(settings.size), 1) if device.type == "cpu" else len(images)
     for first in range(0, len(images), step):
         some = slice(first, first + step)
-        pixels = framing[some].bilinear(images[some], device)
+        frames = framing[some]
+        pixels = frames.bilinear(images[some], device)
         if look is not None:
             look.apply_(pixels)
         if jitter is not None:
             jitter[some].apply_(pixels)
-        batch[some] = framing[some].blank_padding_(_normalise_(pixels))
+        batch[some] = frames.blank_padding_(_normalise_(pixels))
 
-    return batch, task.adjust(
-        _widen(framing.nearest(targets, task.fill, device)),
-        upload(framing.scale.astype(np.float32), device),
-        upload(framing.flipped, device),
-    )
+        target = _widen(frames.nearest(targets[some], task.fill, device))
+        scale = upload(frames.scale.astype(np.float32), device)
+        adjusted.append(task.adjust(target, scale, upload(frames.flipped, device)))
+    return batch, torch.cat(adjusted)
 
 
 def evaluation_batch(

@@ -156,6 +156,13 @@ def test_a_look_comes_before_the_jitter_and_leaves_labels_alone():
     assert len(images[:, :, 24, 24].unique(dim=0)) > 4
 
 
+def test_samples_come_out_the_same_however_many_are_worked_on_at_once(monkeypatch):
+    arguments = field("image"), field("normals"), "normals", (32, 64)
+    together = augment(*arguments, **PAPER)
+    monkeypatch.setattr("fedtap.data.augment.CPU_PIXELS", 3 * 32 * 64)
+    torch.testing.assert_close(augment(*arguments, **PAPER), together)
+
+
 @pytest.mark.filterwarnings("error")
 def test_the_generator_alone_decides_a_batch_of_read_only_samples(tmp_path):
     mapped = []
