@@ -18,7 +18,7 @@ class Shape:
 
     def nearness(self, origin: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """1/t at which each of 4×N directions enters, from an origin outside shape and quadric."""
-        entry, leave = np.float32(np.inf), np.float32(0)
+        entry, leave = np.array([[np.inf], [0]], np.float32)
         if self.quadric is not None:
             weighted = self.quadric * origin
             outside = weighted @ origin
