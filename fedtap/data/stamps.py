@@ -26,7 +26,7 @@ def digest(*parts: object) -> str:
 def of_options(source: Source) -> str:
     unused = set(DataSettings.model_fields) - ({"size"} if source.depends_on_size else set())
     options = source.options.model_dump(mode="json", exclude=unused)
-    return digest(type(source).__module__, type(source).__qualname__, options)
+    return digest(source.options.name, type(source).__qualname__, options)
 
 
 def of_files(source: Source, samples: Sequence[str], field: str) -> str:
@@ -58,7 +58,7 @@ def of_code(source: Source) -> str:
             files.update(_module_files(cls.__module__))
             loaded.extend(_describe(cls, cls.__module__))
     contents = (hashlib.sha256(path.read_bytes()).hexdigest() for path in files if path.is_file())
-    return digest(sorted(contents), loaded)
+    return digest(type(source).__module__, sorted(contents), loaded)
 
 
 def _module_files(name: str) -> Iterator[Path]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fedtap.data import cache, packing
+from fedtap.data import SOURCES, cache, packing
 from fedtap.data.source import Source
 from fedtap.errors import InputError
 from fedtap.tasks.label import Label
@@ -384,6 +384,15 @@ def test_a_class_without_a_file_is_rebuilt_when_its_code_changes():
     results = [run_cell(edit) for edit in edits]
     assert [data.test.get("image", 0)[0, 0, 0] for data in results] == [7, 7, 8, 9]
     assert results[0].key == results[1].key
+
+
+def test_an_edited_plug_in_replaces_its_entry(write, cache_dir, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for grey in (7, 8):
+        name = str(write("plug_in.py", READER.format(f"GREY = {grey}")))
+        source = SOURCES[name](Source.Options(name=name))
+        assert cache.prepare(source, []).test.get("image", 0)[0, 0, 0] == grey
+    assert stored(cache_dir) == [".column"]
 
 
 @pytest.mark.parametrize("package", ["", "lab."])
