@@ -1,4 +1,4 @@
-"""The two kinds of failure that users see as a message instead of a traceback."""
+"""Failures that users see as a message instead of a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,14 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was accepted, but the work did not finish."""
+
+
+class StoreError(RunError):
+    """The output cannot be written. What it already holds is intact."""
+
+
+class ClientsLost(RunError):
+    """A process that held clients has died. The run can resume from its checkpoint."""
 
 
 def suggest(name: object, valid: Iterable[str]) -> str:

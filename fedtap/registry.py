@@ -1,21 +1,95 @@
 """Finds a method, task or data set by name, importing only the one that is asked for."""
 
-from dataclasses import dataclass
+import importlib
+import sys
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Generic, TypeVar
 
 from fedtap.errors import InputError, suggest
+from fedtap.settings import Settings
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Registry(Generic[T]):
+    """A name is bundled, or a plug-in: `module:Class`, `file.py:Class` or `file.py`."""
+
     noun: str
+    base: str
+    """The class that every entry extends, as `module:Class`."""
     bundled: dict[str, str]
     """Name → `module:Class`."""
+    light_options: dict[str, str] = field(default_factory=dict)
+    """Name → its `Options` class, where that can be imported without torch."""
+
+    def options(self, name: str) -> type[Settings]:
+        if name in self.light_options:
+            return resolve_name(self.light_options[name])
+        return self[name].Options  # type: ignore[attr-defined]
 
     def __getitem__(self, name: str) -> type[T]:
-        if name not in self.bundled:
+        if name in self.bundled:
+            return resolve_name(self.bundled[name])
+        if not is_plugin(name):
             raise InputError(f"there is no such {self.noun}. {suggest(name, self.bundled)}")
-        return resolve_name(self.bundled[name])
+        location, class_name = split_plugin(name)
+        module, base = _import(location), resolve_name(self.base)
+        found = {
+            key: value
+            for key, value in vars(module).items()
+            if isinstance(value, type) and issubclass(value, base)
+            if key == class_name or value.__module__ == module.__name__
+        }
+        if not found:
+            raise InputError(f"{location} defines no subclass of {self.base.replace(':', '.')}")
+        if not class_name and len(found) == 1:
+            (class_name,) = found
+        if class_name not in found:
+            raise InputError(f"name a class, as {location}:Class. {suggest(class_name, found)}")
+        return found[class_name]
+
+
+def is_plugin(name: str) -> bool:
+    return ":" in name or name.endswith(".py")
+
+
+def split_plugin(name: str) -> tuple[str, str]:
+    """The module or file, and the class's name if one is given."""
+    location, _, class_name = name.rpartition(":")
+    return (name, "") if name.endswith(".py") else (location, class_name)
+
+
+def _import(location: str) -> ModuleType:
+    if location == "__main__":
+        raise InputError("actors cannot import __main__; move the class to a file of its own")
+    try:
+        if location.endswith(".py"):
+            return _import_file(Path(location).expanduser().resolve())
+        if "" not in sys.path:
+            sys.path.append("")
+        return importlib.import_module(location)
+    except Exception as error:
+        raise InputError(f"{location} cannot be imported: {error!r}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    """The module is named after its text, so that an edited file is imported anew."""
+    source = path.read_bytes()
+    name = f"fedtap_plugin_{sha256(source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = ModuleType(name)
+        module.__file__ = str(path)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        sys.modules[name] = module
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

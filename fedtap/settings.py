@@ -1,18 +1,54 @@
-"""The base of every group of settings."""
+"""The base of every group of settings, and the wording of its errors."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from fedtap.errors import InputError, suggest
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 """A path as typed, made absolute so that it means the same in every actor."""
+
+
+class BadKey(ValueError):
+    """Raised by the validator of a group, to blame one key inside it."""
+
+    def __init__(self, key: object, value: object, reason: object) -> None:
+        super().__init__(reason)
+        self.key, self.value = key, value
 
 
 class Settings(BaseModel):
     """Frozen and typed; unknown keys, NaN and infinity are refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate, or raise an `InputError` with the first wrong key, its value and the cure."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(_describe(error.errors()[0])) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            for key, value in values.items():
+                if key not in cls.model_fields:
+                    raise BadKey(key, value, f"unknown key. {suggest(key, cls.model_fields)}")
+        return values
 
     @field_validator("*", mode="before")
     @classmethod
@@ -21,3 +57,21 @@ class Settings(BaseModel):
         if isinstance(value, bool) and annotation not in (bool, bool | None, Any):
             raise ValueError("this setting is not a switch")
         return value
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    path, value, context = list(error["loc"]), error["input"], error.get("ctx", {})
+    reason = str(context.get("error", error["msg"][0].lower() + error["msg"][1:]))
+    if isinstance(blamed := context.get("error"), BadKey):
+        path, value = [*path, blamed.key], blamed.value
+    elif error["type"] == "literal_error":
+        reason = f"no such choice. {suggest(value, context['expected'].split(chr(39))[1::2])}"
+    elif error["type"] in ("model_type", "dict_type"):
+        reason = "this is a group of settings; set a key inside it"
+    key = ".".join(map(str, path))
+    if error["type"] == "missing":
+        return f"{key} is missing. Set it in the file, or pass {key}=..."
+    while isinstance(value, Mapping) and len(value) == 1 and isinstance(blamed, BadKey):
+        ((inner, value),) = value.items()
+        key = f"{key}.{inner}"
+    return f"{key}={value}: {reason}"

@@ -5,6 +5,7 @@ from fedtap.registry import Registry
 
 SOURCES: Registry[Source] = Registry(
     "data set",
+    "fedtap.data.source:Source",
     {
         "scenes": "fedtap.data.scenes:Scenes",
         "pascal-context": "fedtap.data.pascal:PascalContext",

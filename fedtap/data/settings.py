@@ -24,7 +24,7 @@ class DataSettings(Settings):
     name: str = "scenes"
     size: tuple[PositiveInt, PositiveInt] = (48, 48)
     """Height and width to which training images are cropped and padded."""
-    holdout: float = Field(0.1, ge=0, lt=1)
+    holdout: float = Field(default=0.1, ge=0, lt=1)
     partition: Literal["equal", "dirichlet"] = "equal"
     alpha: PositiveFloat = 0.5
     """Concentration of the Dirichlet partition; smaller is more uneven."""

@@ -1,0 +1,3 @@
+from fedtap.cli import main
+
+main()

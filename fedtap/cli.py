@@ -1,0 +1,106 @@
+"""The command line: parse, call, print. Each command imports what it needs, so help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import fedtap
+from fedtap.commands.display import Display, console
+from fedtap.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Simulate and sweep federated multi-task continual learning on Ray.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)
+]
+Out = Annotated[
+    str | None, typer.Option(help="A folder or URI for the results. Default: results/NAME.")
+]
+Address = Annotated[
+    str | None,
+    typer.Option(help="A Ray cluster's HOST:PORT. Default: RAY_ADDRESS, or a private Ray."),
+]
+Name = Annotated[str, typer.Argument(help="As `fedtap status` shows it.")]
+
+
+@app.command()
+def run(
+    scenario: Annotated[str, typer.Argument(help="A bundled name or a YAML file.")] = "quick",
+    overrides: Overrides = None,
+    out: Out = None,
+    address: Address = None,
+) -> None:
+    """Run one scenario. The same command again resumes it."""
+    fedtap.run(*_default_to_quick(scenario, overrides), out=out, address=address)
+
+
+@app.command()
+def sweep(
+    space: Annotated[str, typer.Argument(help="A bundled name or a YAML file.")],
+    overrides: Overrides = None,
+    out: Out = None,
+    address: Address = None,
+) -> None:
+    """Run every trial of a tune space that is not yet done."""
+    fedtap.sweep(space, overrides or (), out=out, address=address)
+
+
+@app.command("list")
+def list_() -> None:
+    """Show the bundled scenarios, tune spaces, methods, data sets and tasks."""
+    from fedtap.commands.listing import list_bundled
+
+    list_bundled()
+
+
+@app.command()
+def status(address: Address = None) -> None:
+    """Show the runs in progress on a cluster."""
+    from fedtap.commands import manage
+
+    manage.status(address, Display())
+
+
+@app.command()
+def attach(name: Name, address: Address = None) -> None:
+    """Follow a run on a cluster to its end."""
+    from fedtap.commands import manage
+
+    with Display() as display:
+        manage.attach(name, address, display)
+
+
+@app.command()
+def stop(
+    name: Name,
+    now: Annotated[
+        bool, typer.Option("--now", help="Kill it, losing what followed its last checkpoint.")
+    ] = False,
+    address: Address = None,
+) -> None:
+    """Stop a run on a cluster, so that it can be resumed."""
+    from fedtap.commands import manage
+
+    manage.stop(name, now, address, Display())
+
+
+def _default_to_quick(first: str, others: list[str] | None) -> tuple[str, list[str]]:
+    """The scenario may be left out before the overrides."""
+    if "=" in first and not first.endswith((".yaml", ".yml")):
+        return "quick", [first, *(others or [])]
+    return first, others or []
+
+
+def main() -> None:
+    try:
+        app(prog_name="fedtap")
+    except (InputError, RunError) as error:
+        console(stderr=True).print(f"Error: {error}", soft_wrap=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

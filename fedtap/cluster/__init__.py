@@ -1,0 +1,1 @@
+"""All that imports Ray: start-up, placement, actors, Tune and Train."""

@@ -1,0 +1,78 @@
+"""Both ends of a call from the server to clients in actors. Tensors travel as NumPy arrays."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import ray
+import torch
+from ray.actor import ActorHandle
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
+from torch import Tensor
+
+from fedtap.errors import ClientsLost, RunError
+from fedtap.federation.host import Arguments, Host
+from fedtap.federation.plan import Plan
+from fedtap.federation.tree import map_leaves
+
+INLINE_BYTES = 100_000
+"""A larger download goes into the object store once, however many clients receive it."""
+
+warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
+
+
+class RemoteClients:
+    """Client i lives in actor i mod n, which spreads each task's clients evenly."""
+
+    def __init__(self, actors: Sequence[ActorHandle], plan: Plan) -> None:
+        self._actors = actors
+        _gather([actor.reset.remote(plan) for actor in actors])
+
+    def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
+        shares: dict[int, Arguments] = {}
+        for client, values in map_leaves(partial(_outbound, {}), arguments).items():
+            shares.setdefault(client % len(self._actors), {})[client] = values
+        calls = [self._actors[i].call.remote(action, round, share) for i, share in shares.items()]
+        answers = {client: answer for share in _gather(calls) for client, answer in share.items()}
+        return {client: map_leaves(_as_tensor, answers[client]) for client in arguments}
+
+
+class RemoteHost:
+    def reset(self, plan: Plan) -> None:
+        torch.set_num_threads(plan.execution.threads)
+        self._host = Host(plan)
+
+    def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
+        answers = self._host.call(action, round, map_leaves(_inbound, arguments))
+        return map_leaves(_as_array, answers)
+
+
+def _gather(calls: list[ray.ObjectRef]) -> list[Any]:
+    try:
+        return ray.get(calls)
+    except RayTaskError as error:
+        raise RunError(str(error.cause)) from None
+    except (RayActorError, ObjectLostError, OutOfMemoryError) as error:
+        raise ClientsLost(str(error)) from None
+
+
+def _as_array(leaf: Any) -> Any:
+    return leaf.detach().cpu().numpy() if isinstance(leaf, Tensor) else leaf
+
+
+def _as_tensor(leaf: Any) -> Any:
+    return torch.from_numpy(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+
+def _outbound(stored: dict[int, ray.ObjectRef], leaf: Any) -> Any:
+    if not (isinstance(leaf, Tensor) and leaf.nbytes > INLINE_BYTES):
+        return _as_array(leaf)
+    if id(leaf) not in stored:
+        stored[id(leaf)] = ray.put(_as_array(leaf))
+    return stored[id(leaf)]
+
+
+def _inbound(leaf: Any) -> Any:
+    return _as_tensor(ray.get(leaf) if isinstance(leaf, ray.ObjectRef) else leaf)

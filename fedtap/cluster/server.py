@@ -1,0 +1,150 @@
+"""The server: plays one run at a time in a thread, so that it can answer while it works."""
+
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from threading import Condition, Thread
+from time import sleep
+from typing import Any
+
+import ray
+from ray.actor import ActorHandle
+
+from fedtap.cluster.placement import Placement
+from fedtap.cluster.start import NAMESPACE
+from fedtap.cluster.workers import Workers
+from fedtap.errors import ClientsLost
+from fedtap.federation.plan import Plan
+from fedtap.federation.progress import Progress, Stop
+from fedtap.federation.record import run_row
+from fedtap.results.store import Store
+from fedtap.results.tables import check_tables, write_run
+
+RESTARTS = 3
+"""In a row, without getting further than before."""
+LINGER_SECONDS = 3
+
+
+@dataclass(frozen=True, repr=False)
+class Job:
+    plan: Plan
+    store: Store
+    pauses: tuple[int, ...] = ()
+    """After these rounds, the run waits for `resume` or `stop`."""
+
+
+class Server:
+    def __init__(self, name: str, placement: Placement | None, job: Job | None = None) -> None:
+        """Without a placement, clients live in this process.
+
+        With a job, the server exists for that job alone, and ends itself afterwards.
+        """
+        self._workers = Workers(name, placement) if placement else None
+        self._changed = Condition()
+        self._one_off = job is not None
+        if job:
+            self.submit(job)
+
+    def submit(self, job: Job) -> None:
+        self._job, self._paused = job, False
+        self._events: list[Progress] = []
+        self._stop: Stop | None = None
+        Thread(target=self._work, daemon=True).start()
+
+    def job(self) -> tuple[Job, Progress]:
+        return self._job, self._latest
+
+    def watch(self, seen: int, timeout: float) -> list[Progress]:
+        """What has happened after the first `seen` events; empty if nothing does in time."""
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._events) > seen, timeout)
+            return self._events[seen:]
+
+    def settle(self, timeout: float | None) -> tuple[Progress, bool]:
+        """Wait for a pause or the end. Returns the latest progress, and whether it is paused."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._paused or self._latest.finished, timeout)
+            return self._latest, self._paused
+
+    def resume(self) -> None:
+        with self._changed:
+            self._paused = False
+            self._changed.notify_all()
+
+    def stop(self, reason: str, resumable: bool = True) -> None:
+        """Ask the run to end after the round in progress."""
+        self._stop = Stop(reason, resumable)
+        self.resume()
+
+    @property
+    def _latest(self) -> Progress:
+        return self._events[-1] if self._events else Progress(0, self._job.plan.config["rounds"])
+
+    def _work(self) -> None:
+        error, playing = "", self._play()
+        try:
+            for progress in playing:
+                self._publish(
+                    progress, pause=progress.round in self._job.pauses and not progress.note
+                )
+                if self._stop:
+                    with suppress(Stop, StopIteration):
+                        playing.throw(self._stop)
+        except Exception as exception:
+            error = str(exception)
+        self._publish(replace(self._latest, finished=True, error=error, note=""))
+        if self._one_off:
+            sleep(LINGER_SECONDS)  # for whoever watches to hear of it
+            ray.kill(ray.get_runtime_context().current_actor)
+
+    def _publish(self, progress: Progress, pause: bool = False) -> None:
+        with self._changed:
+            if not (progress.note and progress == self._latest):
+                self._events.append(progress)
+            self._paused = pause and not self._stop
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._paused)
+
+    def _play(self) -> Generator[Progress, None, None]:
+        plan, store, workers = self._job.plan, self._job.store, self._workers
+        furthest, restarts = 0, 0
+        check_tables(store)
+        while True:
+            while workers and not workers.ready(timeout=2):
+                yield replace(self._latest, note=f"waiting for {workers.placement}")
+            # Imported only now, so that the client actors load torch at the same time.
+            from fedtap.cluster.remote import RemoteClients
+            from fedtap.federation.host import Host
+            from fedtap.federation.run import play
+
+            try:
+                yield from play(
+                    plan, store, partial(RemoteClients, workers.actors) if workers else Host
+                )
+                return
+            except ClientsLost as error:
+                assert workers
+                workers.kill()
+                restarts = 1 if self._latest.round > furthest else restarts + 1
+                furthest = max(furthest, self._latest.round)
+                if restarts > RESTARTS:
+                    reason = f"client actors died {restarts} times after round {furthest}: {error}"
+                    return write_run(store, run_row(plan, "failed", error=reason), {})
+                yield replace(self._latest, note="a client actor was lost; restarting the clients")
+
+
+def start(name: str, placement: Placement, job: Job | None = None, **options: Any) -> ActorHandle:
+    """The server as a detached, named actor. It asks for no CPU: it works while clients wait."""
+    return (
+        ray.remote(Server)
+        .options(
+            name=name,
+            namespace=NAMESPACE,
+            lifetime="detached",
+            num_cpus=0,
+            max_concurrency=16,
+            **options,
+        )
+        .remote(name, placement, job)
+    )

@@ -1,0 +1,110 @@
+"""Joins a Ray cluster, or starts a private one that only this machine can reach."""
+
+import logging
+import os
+import site
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from secrets import token_hex
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
+from ray.exceptions import AuthenticationError
+
+from fedtap.errors import InputError
+
+NAMESPACE = "fedtap"
+QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+
+
+def is_private(address: str | None) -> bool:
+    """Whether `connect` would start a Ray of its own."""
+    return (
+        not ray.is_initialized()
+        and (address or os.environ.get("RAY_ADDRESS") or "local") == "local"
+    )
+
+
+@contextmanager
+def connect(address: str | None, **resources: Any) -> Iterator[None]:
+    """A Ray that the caller has already initialised is used, and left, as it is."""
+    if ray.is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        # Under `uv run`, Ray would otherwise upload the current folder and start workers by uv.
+        stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        stack.enter_context(environment({}))
+        try:
+            if is_private(address):
+                _start_private(stack, resources)
+            else:
+                _join(address or os.environ["RAY_ADDRESS"])
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set these variables, and undo all changes to the environment afterwards."""
+    with patch.dict(os.environ, values):
+        yield
+
+
+def _start_private(stack: ExitStack, resources: dict[str, Any]) -> None:
+    # Ray asks cloud metadata services which cloud it is on, unless it finds this file in HOME.
+    home = stack.enter_context(TemporaryDirectory(prefix="fedtap-"))
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    real_home = str(Path.home())
+    os.environ.pop("RAY_AUTH_TOKEN_PATH", None)
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # despite its name: loopback only, on any system
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_AUTH_TOKEN=token_hex(32),
+        PYTHONUSERBASE=site.getuserbase(),
+    )
+    stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+    AuthenticationTokenLoader.instance().reset_cache()
+    stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+    os.environ["HOME"] = home
+    try:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            # The command has downloaded any pretrained weights by now.
+            runtime_env={"env_vars": {"HOME": real_home, "HF_HUB_OFFLINE": "1"}},
+            **QUIET,
+            **resources,
+        )
+    finally:
+        os.environ["HOME"] = real_home
+
+
+def _join(address: str) -> None:
+    if "://" in address:
+        raise InputError(
+            f"address {address}: give the cluster's own HOST:PORT (usually port 6379) on one of "
+            "its nodes, or submit the command with `ray job submit`."
+        )
+    try:
+        if address != "auto":  # Ray itself would retry for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(address=address, **QUIET)
+    except AuthenticationError:
+        raise InputError(
+            f"address {address}: the cluster wants its token. Set RAY_AUTH_TOKEN to what "
+            "`ray get-auth-token` prints on its head."
+        ) from None
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"address {address}: no Ray cluster answers there ({error}). Give its HOST:PORT, or "
+            "leave out --address and RAY_ADDRESS to run on this machine."
+        ) from None

@@ -1,0 +1,70 @@
+"""A Tune trial: one run, on a server that stays warm for the next."""
+
+from secrets import token_hex
+from typing import Any
+
+import ray
+from ray import tune
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from fedtap.cluster import server
+from fedtap.cluster.detached import TRIAL_PREFIX
+from fedtap.cluster.server import Job, Server
+
+REPORT_SECONDS = 2
+
+
+class Trial(tune.Trainable):
+    """The server and its clients live in the trial's placement group, and die with it."""
+
+    def setup(self, config: dict[str, Any]) -> None:
+        name, group = (
+            f"{TRIAL_PREFIX}{self.trial_id}.{token_hex(2)}",
+            ray.util.get_current_placement_group(),
+        )
+        self._inline = config["job"].plan.execution.mode == "inline"
+        if self._inline:
+            self._server: Any = Server(name, None)
+        else:
+            inside = PlacementGroupSchedulingStrategy(group, 0)
+            self._server = server.start(name, config["placement"], scheduling_strategy=inside)
+        self._paused = False
+        self.reset_config(config)
+
+    def reset_config(self, config: dict[str, Any]) -> bool:
+        self._end_if_paused()
+        self._job: Job = config["job"]
+        self._ask("submit", self._job)
+        return True
+
+    def step(self) -> dict[str, Any]:
+        if self._paused:
+            self._ask("resume")
+        progress, self._paused = self._ask("settle", REPORT_SECONDS)
+        result = {
+            "done": progress.finished,
+            "finished": progress.finished,
+            "share": progress.round / progress.rounds,
+            "trouble": progress.error,
+            "note": progress.note,
+        }
+        if self._paused:
+            result["rung"] = self._job.pauses.index(progress.round) + 1
+            result["holdout_score"] = progress.holdout_score
+        return result
+
+    def cleanup(self) -> None:
+        self._end_if_paused()
+        if not self._inline:
+            ray.kill(self._server)
+
+    def _end_if_paused(self) -> None:
+        """Tune tells a trial that ASHA has stopped it only by not stepping it again."""
+        if self._paused:
+            self._ask("stop", "stopped by ASHA: other points were ahead", False)
+            self._ask("settle", None)
+            self._paused = False
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        bound = getattr(self._server, method)
+        return bound(*arguments) if self._inline else ray.get(bound.remote(*arguments))

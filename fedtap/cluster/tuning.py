@@ -1,0 +1,131 @@
+"""Carries out a search with Ray Tune."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import ASHAScheduler
+
+from fedtap.cluster.placement import Placement
+from fedtap.cluster.server import RESTARTS, Job
+from fedtap.cluster.start import environment
+from fedtap.cluster.trial import Trial
+from fedtap.errors import RunError
+from fedtap.federation.plan import Plan
+from fedtap.federation.record import run_row
+from fedtap.results.store import Store
+from fedtap.results.tables import is_done, read_run, write_run
+from fedtap.sweeps.search import Search
+from fedtap.sweeps.space import rungs
+
+TUNE_ENVIRONMENT = {
+    # Our parquet files are the record, so Tune need keep none.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    # With its handler, Ctrl-C would look like success.
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+Watcher = Callable[[float, str], None]
+"""Gets how many runs' worth of rounds the running trials have played, and any note of theirs."""
+
+
+@dataclass
+class Dispatch:
+    """The sweep's state in the driver. Tune pickles its searcher, and must not pickle this."""
+
+    search: Search
+    store: Store
+    placement: Placement
+    watch: Watcher
+    running: dict[str, Plan] = field(default_factory=dict)
+    shares: dict[str, float] = field(default_factory=dict)
+    trouble: str = ""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return object, ()
+
+    def begin(self, trial: str) -> dict[str, Any] | None:
+        if self.trouble or (plan := self.search.next()) is None:
+            return None
+        self.running[trial] = plan
+        pauses = rungs(plan.scenario()) if self.search.space.settings.asha else ()
+        return {"job": Job(plan, self.store, pauses), "placement": self.placement}
+
+    def update(self, trial: str, result: dict[str, Any]) -> None:
+        self.shares[trial] = result["share"]
+        self.watch(sum(self.shares.values()), result["note"])
+
+    def end(self, trial: str, result: dict[str, Any] | None) -> None:
+        plan = self.running.pop(trial)
+        self.shares.pop(trial, None)
+        if result is None and not is_done(self.store, plan.run_id):
+            reason = f"its server or its node died {RESTARTS + 1} times"
+            write_run(self.store, run_row(plan, "failed", error=reason), {})
+        if result and result["trouble"]:
+            self.trouble = result["trouble"]
+        elif result and not result["finished"]:  # its server is about to write the full row
+            self.search.report(run_row(plan, "stopped"))
+        elif row := read_run(self.store, plan.run_id):
+            self.search.report(row)
+        self.watch(sum(self.shares.values()), "")
+
+
+class Searcher(tune.search.Searcher):
+    def __init__(self, dispatch: Dispatch) -> None:
+        super().__init__()
+        self._dispatch = dispatch
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._dispatch.begin(trial_id) or self.FINISHED
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        self._dispatch.update(trial_id, result)
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        self._dispatch.end(trial_id, None if error else result)
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        """A search is rebuilt from the results instead."""
+
+
+def carry_out(search: Search, store: Store, placement: Placement, watch: Watcher) -> None:
+    dispatch = Dispatch(search, store, placement, watch)
+    inline = search.space.examples[0].execution.mode == "inline"
+    # An empty first bundle makes Tune's own actor ask for nothing.
+    bundles = placement.bundles if inline else [{}, *placement.bundles]
+    asha = ASHAScheduler("rung", "holdout_score", "max", max_t=2**20, reduction_factor=2)
+    with TemporaryDirectory(prefix="fedtap-") as scratch, environment(TUNE_ENVIRONMENT):
+        tune.Tuner(
+            tune.with_resources(Trial, tune.PlacementGroupFactory(bundles)),
+            tune_config=tune.TuneConfig(
+                search_alg=Searcher(dispatch),
+                scheduler=asha if search.space.settings.asha else None,
+                num_samples=-1,
+                max_concurrent_trials=placement.runs,
+                reuse_actors=True,
+                trial_dirname_creator=_trial_id,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                verbose=0,
+                failure_config=tune.FailureConfig(max_failures=RESTARTS),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+    if dispatch.trouble:
+        raise RunError(dispatch.trouble)
+
+
+def _trial_id(trial: TuneTrial) -> str:
+    return trial.trial_id

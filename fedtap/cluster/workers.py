@@ -1,0 +1,59 @@
+"""The client actors of one server: starting them, and ending them."""
+
+from typing import Any
+
+import ray
+from ray.actor import ActorHandle
+from ray.util.placement_group import PlacementGroup
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from fedtap.cluster.placement import Placement
+from fedtap.federation.plan import Plan
+
+
+class ClientActor:
+    """Holds some of a run's clients, and stays warm for the next run's."""
+
+    def __init__(self) -> None:
+        from fedtap.cluster.remote import RemoteHost  # torch loads here, not in the actor's owner
+
+        self._host = RemoteHost()
+
+    def reset(self, plan: Plan) -> None:
+        self._host.reset(plan)
+
+    def call(self, action: str, round: int, arguments: Any) -> Any:
+        return self._host.call(action, round, arguments)
+
+
+class Workers:
+    def __init__(self, name: str, placement: Placement) -> None:
+        self.placement = placement
+        self.actors: list[ActorHandle] = []
+        self._group = ray.util.get_current_placement_group() or _own_group(name, placement)
+
+    def ready(self, timeout: float) -> bool:
+        """Start the actors if their resources can be had within this many seconds."""
+        if not self.actors and self._group.wait(timeout):
+            actor = ray.remote(ClientActor)
+            self.actors = [
+                actor.options(
+                    num_cpus=self.placement.cpus,
+                    num_gpus=self.placement.gpus,
+                    scheduling_strategy=PlacementGroupSchedulingStrategy(self._group, index),
+                ).remote()
+                for index in range(self.placement.workers)
+            ]
+        return bool(self.actors)
+
+    def kill(self) -> None:
+        while self.actors:
+            ray.kill(self.actors.pop())
+
+
+def _own_group(name: str, placement: Placement) -> PlacementGroup:
+    """All or none, so two runs cannot each hold half. It outlives a restart of its server."""
+    try:
+        return ray.util.get_placement_group(name)
+    except ValueError:
+        return ray.util.placement_group(placement.bundles, name=name)

@@ -1,0 +1,69 @@
+"""What a run and a sweep both do before training: open the output, and get hardware."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from fedtap.cluster import output, start, survey
+from fedtap.cluster.placement import Hardware
+from fedtap.commands.display import Display
+from fedtap.federation.checkpoint import checkpoint_folder
+from fedtap.federation.plan import Plan
+from fedtap.federation.record import run_row
+from fedtap.results.load import read_runs
+from fedtap.results.store import Store
+from fedtap.results.tables import Row, create_tables
+
+Location = str | os.PathLike[str]
+CAUSES = {
+    "code_fingerprint": "the training code or a plug-in has changed",
+    "data_fingerprint": "the data has changed",
+    "weights_fingerprint": "the pretrained weights have changed",
+    "device": "the device has changed",
+}
+
+
+def open_output(out: Location | None, name: str) -> tuple[Store, list[Row]]:
+    """The store, and the rows that its `runs` table already has."""
+    store = Store(out or f"results/{re.sub(r'[/:]|^[.]', '_', name)}")
+    output.check_lasting(store)
+    create_tables(store)
+    return store, read_runs(store).to_pylist()
+
+
+@contextmanager
+def hardware(
+    address: str | None, plans: Sequence[Plan], display: Display, here: bool = False
+) -> Iterator[Hardware]:
+    """Joins a cluster to look at it. A private Ray starts only in `ray_for`, once there is work."""
+    if here or start.is_private(address):
+        yield survey.this_machine(plans[0])
+    else:
+        with start.connect(address):
+            yield survey.the_cluster(plans, display.note)
+
+
+@contextmanager
+def ray_for(found: Hardware, address: str | None) -> Iterator[None]:
+    with start.connect(address, num_cpus=int(found.nodes[0].cpus), num_gpus=found.nodes[0].gpus):
+        yield
+
+
+def explain_fresh_start(
+    plans: Sequence[Plan], stored: list[Row], store: Store, display: Display
+) -> None:
+    """Say why runs whose settings were run before are run again."""
+    earlier, known = {row["settings_id"]: row for row in stored}, {row["run_id"] for row in stored}
+    checkpoints = {name.partition("-")[0]: name for name in store.names("checkpoints")}
+    causes = set()
+    for plan in plans:
+        if plan.run_id in known:
+            continue
+        if row := earlier.get(plan.settings_id):
+            now = run_row(plan, "")
+            causes |= {cause for column, cause in CAUSES.items() if row[column] != now[column]}
+        elif plan.settings_id in checkpoints and not store.names(checkpoint_folder(plan)):
+            causes.add("the code, the data or the device has changed since the last checkpoint")
+    if causes:
+        display.note(f"Starting afresh: {' and '.join(sorted(causes))}. The old results stay.")

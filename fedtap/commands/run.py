@@ -1,0 +1,79 @@
+"""`fedtap run`."""
+
+from collections.abc import Iterable
+
+from fedtap.cluster import detached, output, start
+from fedtap.cluster.placement import place
+from fedtap.cluster.server import Job
+from fedtap.commands import launch
+from fedtap.commands.display import Display
+from fedtap.commands.summary import run_table
+from fedtap.errors import RunError
+from fedtap.federation.host import Host
+from fedtap.federation.plan import Plan
+from fedtap.federation.planner import Planner
+from fedtap.federation.progress import Progress
+from fedtap.federation.run import play
+from fedtap.federation.scenario import Scenario
+from fedtap.results.load import Results, load_results
+from fedtap.results.store import Store
+from fedtap.results.tables import is_done, read_run
+
+
+def run(
+    scenario: Scenario, out: launch.Location | None, address: str | None, display: Display
+) -> Results:
+    plan = Planner(display.caching).plan(scenario)
+    store, stored = launch.open_output(out, scenario.name)
+    inline = scenario.execution.mode == "inline"
+    with launch.hardware(address, [plan], display, here=inline) as hardware:
+        plan = plan.on(hardware.device)
+        launch.explain_fresh_start([plan], stored, store, display)
+        if is_done(store, plan.run_id):
+            display.note(f"This run is already done in {store.location}.")
+        elif inline:
+            display.note(f"{_headline(plan)}, in this process.")
+            watch(play(plan, store, Host), display)
+        else:
+            placement, job = place([plan], hardware), Job(plan, store)
+            display.note(f"{_headline(plan)}, in {placement}.")
+            if not start.is_private(address):
+                name = detached.name_of(job)
+                display.note(
+                    f"It outlives this command: `fedtap attach {name}`, `fedtap stop {name}`."
+                )
+            with launch.ray_for(hardware, address):
+                output.check_shared(store, everywhere=False)
+                watch(detached.follow(detached.submit(job, placement)), display)
+    return conclude(plan, store, display)
+
+
+def watch(events: Iterable[Progress], display: Display) -> None:
+    for event in events:
+        if event.note:
+            display.note(f"{event.note[0].upper()}{event.note[1:]}.")
+            continue
+        losses = " ".join(f"{task} {loss:.3g}" for task, loss in sorted(event.losses.items()))
+        detail = f"loss: {losses}" if losses else "nobody takes part"
+        pool = f"  prototypes: {event.prototypes}" if event.prototypes else ""
+        display.advance("Round", event.round, event.rounds, detail + pool)
+
+
+def conclude(plan: Plan, store: Store, display: Display) -> Results:
+    """Show the scores, or raise a `RunError` that says why there are none."""
+    row = read_run(store, plan.run_id)
+    if row is None:
+        raise RunError("the run's server ended before the run did. The same command resumes it.")
+    if row["status"] == "stopped":
+        raise RunError(f"the run was {row['error']}. The same command resumes it.")
+    if row["status"] == "failed":
+        raise RunError(row["error"])
+    results = load_results(store.uri, [plan.run_id])
+    display.show(run_table(results), f"Run {plan.run_id} is in {store.location}")
+    return results
+
+
+def _headline(plan: Plan) -> str:
+    config = plan.config
+    work = f"{config['method']['name']} with {plan.clients} clients for {config['rounds']} rounds"
+    return f"{config['name']}: {work}, on {plan.device} in {config['train']['precision']}"

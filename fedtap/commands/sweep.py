@@ -1,0 +1,97 @@
+"""`fedtap sweep`."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+from fedtap.cluster import output, survey
+from fedtap.cluster.placement import Hardware, Placement, place
+from fedtap.commands import launch
+from fedtap.commands.display import Display
+from fedtap.commands.summary import describe, sweep_table
+from fedtap.config.text import dump_yaml
+from fedtap.errors import RunError
+from fedtap.federation.plan import Device, Plan
+from fedtap.federation.planner import Planner
+from fedtap.results.load import Results, load_results
+from fedtap.results.store import Store
+from fedtap.results.tables import Row
+from fedtap.sweeps.search import Search
+from fedtap.sweeps.space import Space
+
+FAILURES_SHOWN = 10
+GUIDED_WAVES = 4
+"""Optuna's points run in at least this many waves, or it would have nothing to learn from."""
+
+
+def sweep(
+    space: Space, out: launch.Location | None, address: str | None, display: Display
+) -> Results:
+    planner = Planner(display.caching)
+    examples = [planner.plan(scenario) for scenario in space.examples]
+    store, stored = launch.open_output(out, space.name)
+    with launch.hardware(address, examples, display) as hardware:
+        search = make_search(space, planner, hardware.device, stored)
+        launch.explain_fresh_start(search.plans, stored, store, display)
+        if left := search.total - len(search.ended):
+            placement = place_trials(search, examples, hardware, left)
+            display.note(
+                f"{space.name}: {left} of {search.total} runs to do, {placement.runs} at a time on "
+                f"{hardware.device.type}, each in {placement}."
+            )
+            from fedtap.cluster.tuning import carry_out  # importing Tune takes a second
+
+            with launch.ray_for(hardware, address):
+                output.check_shared(store, everywhere=True)
+                if space.settings.max_concurrent and survey.is_autoscaling():
+                    placement = replace(placement, runs=space.settings.max_concurrent)
+                carry_out(search, store, placement, partial(_show_progress, search, display))
+        else:
+            display.note(f"All {search.total} runs are already done in {store.location}.")
+    return _conclude(search, store, display)
+
+
+def make_search(space: Space, planner: Planner, device: Device, stored: list[Row]) -> Search:
+    if space.settings.search == "optuna":
+        from fedtap.sweeps.guided import GuidedSearch
+
+        return GuidedSearch(space, planner, device, stored)
+    return Search(space, planner, device, stored)
+
+
+def place_trials(search: Search, examples: list[Plan], hardware: Hardware, left: int) -> Placement:
+    settings = search.space.settings
+    guided = settings.search == "optuna"
+    most = settings.max_concurrent or (max(2, search.total // GUIDED_WAVES) if guided else left)
+    return place(search.plans + examples, hardware, min(most, left))
+
+
+def _show_progress(search: Search, display: Display, unfinished: float, note: str) -> None:
+    display.note(note)
+    statuses = Counter(row["status"] for row in search.ended)
+    parts = [f"{statuses[status]} {status}" for status in ("failed", "stopped") if statuses[status]]
+    if best := search.best():
+        parts.append(f"best hold-out {search.value(best):.2f}: {describe(best.point)}")
+    ended = statuses.total()
+    display.advance("Runs", ended + unfinished, search.total, "  ".join(parts), count=ended)
+
+
+def _conclude(search: Search, store: Store, display: Display) -> Results:
+    statuses = Counter(row["status"] for row in search.ended)
+    counts = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
+    display.show(sweep_table(search), f"{counts or 'Nothing'} in {store.location}")
+    if best := search.best():
+        config = search.space.scenario(best.point).model_dump(mode="json", exclude_none=True)
+        store.write("best.yaml", dump_yaml(config).encode())
+        display.show(
+            f"Best by hold-out score: {describe(best.point)}, in {store.location}/best.yaml"
+        )
+    failures = [row for row in search.ended if row["status"] == "failed"]
+    if failures or len(search.ended) < search.total:
+        lines = [f"\n  {row['run_id']}: {row['error'].splitlines()[0]}" for row in failures]
+        raise RunError(
+            f"of {search.total} runs, {len(failures)} failed and "
+            f"{search.total - len(search.ended)} did not end. The `error` column of `runs` has "
+            f"each reason; the same command tries them again.{''.join(lines[:FAILURES_SHOWN])}"
+        )
+    return load_results(store.uri, [plan.run_id for plan in search.plans])

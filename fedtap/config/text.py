@@ -1,0 +1,91 @@
+"""YAML 1.2 files and `key=value` arguments as plain Python values."""
+
+from collections.abc import Iterable, Mapping
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, Node, SequenceNode, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+
+from fedtap.errors import InputError
+
+MAX_BYTES = 256 * 1024
+MAX_VALUES = 100_000
+"""In one file, with every alias expanded."""
+TEXT_KEYS = ("name", "scenario", "data.root")
+"""Their overrides are taken as typed, even if they look like a number or a list."""
+
+Overrides = Mapping[str, Any] | Iterable[str]
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_BYTES // 1024} KiB")
+        content = _parse(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected lines of `key: value`")
+    return content
+
+
+def dump_yaml(content: Mapping[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(content, text)
+    return text.getvalue()
+
+
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    """Dotted keys with their values. A later one wins."""
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    parsed = {}
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"{override}: an override is written key=value, such as rounds=20")
+        try:
+            parsed[key] = text if key in TEXT_KEYS else _parse_value(text)
+        except InputError as error:
+            raise InputError(f"{key}={text}: {error}") from None
+    return parsed
+
+
+def _parse_value(text: str) -> Any:
+    """Text with a colon or a hash in it, such as a plug-in's path, stays text."""
+    plain = text[0] not in "[{'\""
+    return text if plain and any(mark in text for mark in ":# ") else _parse(text)
+
+
+def _parse(text: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        if (document := yaml.compose(text)) is None:
+            return None
+        if _size(document, {}) > MAX_VALUES:
+            raise InputError(f"its aliases expand to more than the limit of {MAX_VALUES:,} values")
+        return yaml.constructor.construct_document(document)
+    except MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        cure = ". Indent with spaces, not tabs" if "'\\t'" in error.problem else ""
+        raise InputError(f"{line}{error.problem}{cure}") from None
+    except RecursionError:
+        raise InputError("it is nested too deeply, or an alias contains itself") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise InputError(str(error)) from None
+
+
+def _size(node: Node, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        children = node.value if isinstance(node, SequenceNode) else []
+        if isinstance(node, MappingNode):
+            children = [child for pair in node.value for child in pair]
+        known[id(node)] = 1 + sum(_size(child, known) for child in children)
+    return known[id(node)]

@@ -1,0 +1,34 @@
+"""Which training images are held out, and which client gets each of the rest."""
+
+import numpy as np
+
+from fedtap.seeding import generator
+
+
+def hold_out(images: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Training and hold-out indices. They depend on neither the seed nor the clients."""
+    order = generator(0, "holdout").permutation(images)
+    held = max(1, round(share * images)) if share else 0
+    return np.sort(order[held:]), np.sort(order[:held])
+
+
+def equal_shares(indices: np.ndarray, clients: int, seed: int) -> list[np.ndarray]:
+    return np.array_split(generator(seed, "partition").permutation(indices), clients)
+
+
+def dirichlet_shares(
+    indices: np.ndarray, classes: np.ndarray, clients: int, alpha: float, seed: int
+) -> list[np.ndarray]:
+    """Divide the images of each class by Dirichlet(alpha) proportions.
+
+    `classes` has one entry per index. A client left with nothing takes one from the largest share.
+    """
+    rng = generator(seed, "partition")
+    owner = np.empty(len(indices), dtype=int)
+    for value in np.unique(classes):
+        members = rng.permutation(np.flatnonzero(classes == value))
+        bounds = np.round(rng.dirichlet([alpha] * clients).cumsum() * len(members))
+        owner[members] = np.searchsorted(bounds, np.arange(len(members)), side="right")
+    for client in np.setdiff1d(np.arange(clients), owner):
+        owner[rng.choice(np.flatnonzero(owner == np.bincount(owner).argmax()))] = client
+    return [indices[owner == client] for client in range(clients)]

@@ -1,0 +1,123 @@
+"""One client: its networks, its data, and its side of a round."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fedtap.data.augment import training_batch
+from fedtap.federation.scoring import score
+from fedtap.federation.setup import Setup
+from fedtap.federation.timeline import Member, learning_rate
+from fedtap.methods.base import Message, Method
+from fedtap.models.learner import Batch, Learner
+from fedtap.models.network import seeded
+from fedtap.seeding import generator
+
+AUGMENTED_PIXELS = 1 << 18
+"""Small images are augmented several batches at a time, up to this many pixels."""
+
+
+class Trained(NamedTuple):
+    loss: float
+    upload: Message
+
+
+class Client:
+    def __init__(self, member: Member, setup: Setup, method: Method, device: torch.device) -> None:
+        self.id, self.task_name, self.device = member.id, member.task, device
+        self.round, self.rate = 0, 0.0
+        self.start: dict[str, Tensor] = {}
+        self.memory: dict[str, Tensor] = {}
+        self._member, self._setup, self._method = member, setup, method
+        self._shard = setup.shard(member)
+        train, task = setup.scenario.train, setup.tasks[member.task]
+        self.learners = {
+            track: Learner(
+                method.initial_network(member.task).to(device),
+                task,
+                train.weight_decay,
+                mixed=train.precision == "bfloat16",
+            )
+            for track in method.tracks
+        }
+
+    @property
+    def learner(self) -> Learner:
+        return self.learners[self._method.tracks[0]]
+
+    @property
+    def scored(self) -> Learner:
+        return self.learners[self._method.tracks[-1]]
+
+    def batches(self) -> Iterator[Batch]:
+        setup, scenario = self._setup, self._setup.scenario
+        size, data = scenario.train.batch_size, setup.dataset.train
+        label, look = scenario.label_of(self.task_name), self._shard.look(self.round)
+        drawn = self._shard.draw(self.round, setup.steps * size)
+        rng = generator(scenario.seed, "augment", self.id, self.round)
+        at_once = size * max(1, AUGMENTED_PIXELS // (size * math.prod(scenario.data.size)))
+        for first in range(0, len(drawn), at_once):
+            chunk = drawn[first : first + at_once]
+            images, targets = training_batch(
+                [data.get("image", index) for index in chunk],
+                [data.get(label, index) for index in chunk],
+                self.learner.task,
+                scenario.data,
+                rng,
+                self.device,
+                look,
+            )
+            yield from map(Batch, images.split(size), targets.split(size))
+
+    def receive(self, message: Message) -> None:
+        if message:
+            with seeded(self._setup.scenario.seed, "receive", self.id, self.round):
+                self._method.receive(self, message)
+        self.start = {}
+
+    def train(self) -> Trained:
+        scenario, method = self._setup.scenario, self._method
+        self.rate = learning_rate(scenario.train, self._member, self.round, scenario.rounds)
+        self.start = {part: self.learner.weights[part].clone() for part in method.shares}
+        with seeded(scenario.seed, "train", self.id, self.round):
+            loss = method.train(self)
+            upload = {name: value.detach().cpu() for name, value in method.upload(self).items()}
+        if undeclared := upload.keys() - {*method.shares, *method.reports}:
+            raise ValueError(f"the method uploads {sorted(undeclared)}, which it keeps private")
+        weights = [learner.weights.vector.detach() for learner in self.learners.values()]
+        if not all(
+            math.isfinite(x) for x in [loss, *(t.sum() for t in [*weights, *upload.values()])]
+        ):
+            raise FloatingPointError("its loss or update is not finite; try a lower train.lr")
+        return Trained(float(loss), upload)
+
+    def score(self, splits: list[str], whole: bool) -> dict[str, dict[str, float]]:
+        """The metrics of each split."""
+        return {
+            split: score(self.scored, self._setup, self.task_name, split, whole, self.device)
+            for split in splits
+        }
+
+    def model(self) -> dict[str, Tensor]:
+        """The weights and buffers of the network that is scored."""
+        return _on_cpu(self.scored.network.state_dict())
+
+    def state(self) -> dict[str, Any]:
+        """Everything that lasts from one round to the next, on the CPU."""
+        learners = {track: learner.state() for track, learner in self.learners.items()}
+        return {
+            "learners": {track: _on_cpu(state) for track, state in learners.items()},
+            "memory": _on_cpu(self.memory),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        for track, learner in self.learners.items():
+            learner.load_state(state["learners"][track])
+        self.memory = {name: t.to(self.device, copy=True) for name, t in state["memory"].items()}
+
+
+def _on_cpu(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.detach().cpu() for name, tensor in tensors.items()}

@@ -1,0 +1,69 @@
+"""A client's final model as a safetensors file, and back for inference."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from fedtap.data.augment import evaluation_batch
+from fedtap.errors import InputError
+from fedtap.federation.cast import Cast
+from fedtap.federation.plan import Plan, plugin_names
+from fedtap.federation.scenario import Scenario
+from fedtap.results.store import Store
+
+FORMAT_VERSION = 1
+
+
+def model_file(run_id: str, client: int) -> str:
+    return f"models/{run_id}/client-{client}.safetensors"
+
+
+def save_model(store: Store, plan: Plan, client: int, weights: dict[str, Tensor]) -> None:
+    tensors = {name: t.clone(memory_format=torch.contiguous_format) for name, t in weights.items()}
+    about = {"format_version": FORMAT_VERSION, "client": client, "config": plan.config}
+    metadata = {name: json.dumps(value) for name, value in about.items()}
+    store.write(model_file(plan.run_id, client), safetensors.torch.save(tensors, metadata))
+
+
+class Model(nn.Module):
+    """A trained client's network, with the preprocessing that it was scored with."""
+
+    def __init__(self, scenario: Scenario, client: int) -> None:
+        super().__init__()
+        cast = Cast(scenario)
+        self.task_name = cast.members[client].task
+        self.task, self.size = cast.tasks[self.task_name], scenario.data.size
+        self.network = cast.method().initial_network(self.task_name)
+
+    @torch.no_grad()
+    def forward(self, images: Sequence[np.ndarray]) -> Tensor:
+        """uint8 H×W×3 images of one size → the task's raw output, B×outputs×H×W."""
+        if any(image.dtype != np.uint8 or image.shape[2:] != (3,) for image in images):
+            raise InputError("a model takes a list of uint8 arrays of shape height×width×3")
+        batch, inside = evaluation_batch(images, self.size, next(self.parameters()).device)
+        return self.network(batch).prediction[:, :, *inside]
+
+
+def load_model(path: str | os.PathLike[str], plugins: Sequence[str] = ()) -> Model:
+    """Needs neither the data nor a download. It imports only the plug-ins that you list."""
+    try:
+        with safe_open(Path(path).expanduser(), "pt") as file:
+            about = {name: json.loads(text) for name, text in (file.metadata() or {}).items()}
+            weights, config = {name: file.get_tensor(name) for name in file.keys()}, about["config"]  # noqa: SIM118
+    except (OSError, SafetensorError, KeyError, ValueError) as error:
+        raise InputError(f"{path} is not a model that fedtap saved: {error}") from None
+    if about["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} has format {about['format_version']}. Upgrade fedtap.")
+    if needed := [group[key] for group, key in plugin_names(config) if group[key] not in plugins]:
+        raise InputError(f"{path} needs code of your own. If you trust it, pass plugins={needed}.")
+    config["model"]["pretrained"] = False
+    model = Model(Scenario.parse(config), about["client"])
+    model.network.load_state_dict(weights)
+    return model.eval()

@@ -1,0 +1,66 @@
+"""The clients that live in one process."""
+
+import traceback
+from typing import Any, Protocol
+
+import torch
+
+from fedtap.errors import RunError
+from fedtap.federation.client import Client
+from fedtap.federation.plan import Plan
+from fedtap.federation.planner import open_plan
+
+Arguments = dict[int, tuple[Any, ...]]
+
+
+class Clients(Protocol):
+    """What the round loop talks to: one `Host`, or several in Ray actors."""
+
+    def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
+        """Do `action` on each client named, with its arguments; answers come in the same order."""
+
+
+class Host:
+    """Builds a client when it is first needed, and keeps an absent one off the GPU."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._setup = open_plan(plan)
+        self._method = self._setup.method()
+        self._device = torch.device(plan.device)
+        self._resident: dict[int, Client] = {}
+        self._parked: dict[int, dict[str, Any]] = {}
+
+    def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
+        answers = {}
+        for client, values in arguments.items():
+            try:
+                answers[client] = self._do(action, round, client, values)
+            except Exception as error:
+                task = self._setup.members[client].task
+                message = f"client {client} ({task}) failed in round {round}: {error}"
+                if not isinstance(error, FloatingPointError):
+                    message += "\n" + "".join(traceback.format_exception(error)).rstrip()
+                raise RunError(message) from error
+        return answers
+
+    def _do(self, action: str, round: int, id: int, values: tuple[Any, ...]) -> Any:
+        match action:
+            case "park":
+                self._parked[id] = self._resident.pop(id).state()
+            case "restore":
+                (self._parked[id],) = values
+            case "state" if id in self._parked:
+                return self._parked[id]
+            case _:
+                client = self._client(id)
+                client.round = round
+                return getattr(client, action)(*values)
+        return None
+
+    def _client(self, id: int) -> Client:
+        if id not in self._resident:
+            client = Client(self._setup.members[id], self._setup, self._method, self._device)
+            if id in self._parked:
+                client.load_state(self._parked.pop(id))
+            self._resident[id] = client
+        return self._resident[id]

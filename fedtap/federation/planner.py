@@ -1,0 +1,77 @@
+"""Checks scenarios against their data and weights, before Ray starts."""
+
+from collections.abc import Callable
+
+import torch
+
+from fedtap.data import cache
+from fedtap.data.dataset import Dataset
+from fedtap.errors import RunError
+from fedtap.federation import fingerprint
+from fedtap.federation.cast import Cast
+from fedtap.federation.plan import Device, Footprint, Plan
+from fedtap.federation.rehearsal import Rehearsal, rehearse
+from fedtap.federation.scenario import Scenario
+from fedtap.federation.setup import Setup, needed_fields
+
+
+class Planner:
+    """Remembers data sets and encoders, so that planning many trials reads each once."""
+
+    def __init__(self, caching: Callable[[int, int], None] | None = None) -> None:
+        self._caching = caching
+        self._datasets: dict[str, Dataset] = {}
+        self._models: dict[str, Rehearsal] = {}
+
+    def plan(self, scenario: Scenario) -> Plan:
+        config, cast = scenario.model_dump(mode="json"), Cast(scenario)
+        for name, values in config["tasks"].items():
+            options = cast.tasks[name].options.model_dump(mode="json")
+            values.update(
+                label=scenario.label_of(name), weight=options.pop("weight"), options=options
+            )
+        setup = self.setup(scenario)
+        config["train"]["samples_per_round"] = setup.samples_per_round
+        key = repr((scenario.model, scenario.data.size, setup.dataset.key))
+        if key not in self._models:
+            self._models[key] = rehearse(setup)
+        model = self._models[key]
+        setup.check()
+        return Plan(
+            config=config,
+            code=fingerprint.code(scenario),
+            data_fingerprint=setup.dataset.fingerprint,
+            weights_fingerprint=model.fingerprint,
+            cache_key=setup.dataset.key,
+            import_roots=tuple(
+                str(fingerprint.import_root(p)) for p in fingerprint.plugins(scenario)
+            ),
+            footprint=Footprint(
+                model.weights * len(setup.method().tracks),
+                model.activations * scenario.train.batch_size,
+            ),
+        )
+
+    def setup(self, scenario: Scenario) -> Setup:
+        fields = needed_fields(scenario)
+        key = repr((scenario.data, fields))
+        if key not in self._datasets:
+            self._datasets[key] = cache.prepare(scenario.source, fields, self._caching)
+        return Setup(scenario, self._datasets[key])
+
+
+def open_plan(plan: Plan) -> Setup:
+    """The plan's setup in this process, with the data that was planned."""
+    scenario = plan.scenario()
+    dataset = cache.reopen(scenario.source, needed_fields(scenario), plan.cache_key)
+    if dataset.fingerprint != plan.data_fingerprint:
+        raise RunError("a node has other data than the command that planned this run; copy it anew")
+    return Setup(scenario, dataset)
+
+
+def local_device() -> Device:
+    if not torch.cuda.is_available():
+        return Device()
+    cards = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
+    ampere_or_newer = all(card.major >= 8 for card in cards)
+    return Device("cuda", ampere_or_newer, min(card.total_memory for card in cards))

@@ -1,0 +1,126 @@
+"""The round loop."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any
+
+from fedtap.federation.host import Clients
+from fedtap.federation.ledger import Ledger
+from fedtap.federation.setup import Setup
+from fedtap.federation.timeline import Member
+from fedtap.methods.base import Message
+from fedtap.models.network import seeded
+
+
+class Rounds:
+    """The server's side of a run. In a round with nobody in it, nothing happens but its row."""
+
+    def __init__(
+        self, setup: Setup, clients: Clients, on_final: Callable[[int, int], None]
+    ) -> None:
+        """`on_final` gets a client and the round, while the client holds its final model."""
+        self.setup, self.clients, self._on_final = setup, clients, on_final
+        self.method = setup.method()
+        self.ledger = Ledger(setup.members, setup.scenario.rounds)
+        self.round = 0
+        """The last one played."""
+
+    def prepare(self) -> None:
+        with self._seeded("prepare"):
+            self.method.prepare()
+
+    def play(self) -> None:
+        self.round += 1
+        present = [member for member in self.setup.members if self.round in member.present]
+        self.ledger.open(self.round, present)
+        if present:
+            self._open(present)
+            self._train_and_aggregate(present)
+        if self.round == self.setup.scenario.rounds:
+            self._revisit_those_who_left()
+        else:
+            self._call("park", [member for member in present if member.goes_away_after(self.round)])
+
+    def state(self) -> dict[str, Any]:
+        return {"round": self.round, "method": self.method.state, "ledger": self.ledger.tables}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.round, self.method.state = state["round"], state["method"]
+        self.ledger.tables = state["ledger"]
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        self.ledger.count(f"seconds_{phase}", perf_counter() - start)
+
+    def _open(self, present: list[Member]) -> None:
+        arrivals = [member.id for member in present if self.round - 1 not in member.present]
+        with self.timed("aggregate"), self._seeded("open"):
+            downloads = self.method.open_round(self.round, [m.id for m in present], arrivals)
+        self._deliver({client: message for client, message in downloads.items() if message})
+        self._measure_forgetting([m for m in present if m.returns_in(self.round)], whole=False)
+
+    def _train_and_aggregate(self, present: list[Member]) -> None:
+        with self.timed("train"):
+            trained = self._call("train", present)
+        uploads = {client: upload for client, (_, upload) in trained.items()}
+        self.ledger.count("bytes_up", _bytes(uploads))
+        for client, (loss, _) in trained.items():
+            self.ledger.measure(client, "train", {"loss": loss})
+
+        if self.setup.scenario.eval.when == "before-aggregation":
+            self._score(present)
+        with self.timed("aggregate"), self._seeded("aggregate"):
+            downloads = self.method.aggregate(self.round, uploads)
+        self.ledger.observe(self.method.observation)
+        self._deliver({client: downloads.get(client, {}) for client in uploads})
+        if self.setup.scenario.eval.when == "after-aggregation":
+            self._score(present)
+
+    def _deliver(self, downloads: dict[int, Message]) -> None:
+        self.ledger.count("bytes_down", _bytes(downloads))
+        with self.timed("download"):
+            self.clients.call("receive", self.round, {c: (m,) for c, m in downloads.items()})
+
+    def _score(self, present: list[Member]) -> None:
+        round, every = self.round, self.setup.scenario.eval.every
+        whole = {
+            member.id: round == member.last
+            for member in present
+            if (every and round % every == 0)
+            or member.goes_away_after(round)
+            or member.returns_in(round)
+        }
+        with self.timed("evaluate"):
+            arguments = {client: (self.setup.splits, final) for client, final in whole.items()}
+            for client, splits in self.clients.call("score", round, dict(arguments)).items():
+                for split, metrics in splits.items():
+                    self.ledger.measure(client, split, metrics, final=whole[client])
+                if whole[client]:
+                    self._on_final(client, round)
+
+    def _revisit_those_who_left(self) -> None:
+        """Their download is a measurement, so its bytes are not counted."""
+        for member in self.setup.members:
+            if member.last < self.round:
+                with self._seeded("welcome"):
+                    download = self.method.welcome(member.id)
+                self.clients.call("receive", self.round, {member.id: (download,)})
+        self._measure_forgetting([m for m in self.setup.members if m.last < self.round], whole=True)
+
+    def _measure_forgetting(self, members: list[Member], whole: bool) -> None:
+        with self.timed("evaluate"):
+            for client, splits in self._call("score", members, ["test"], whole).items():
+                self.ledger.rejoin(client, splits["test"]["score"])
+
+    def _call(self, action: str, members: Sequence[Member], *values: Any) -> dict[int, Any]:
+        return self.clients.call(action, self.round, {member.id: values for member in members})
+
+    def _seeded(self, purpose: str) -> Any:
+        return seeded(self.setup.scenario.seed, f"server {purpose}", self.round)
+
+
+def _bytes(messages: dict[int, Message]) -> int:
+    return sum(tensor.nbytes for message in messages.values() for tensor in message.values())

@@ -1,0 +1,83 @@
+"""The `train`, `eval`, `execution` and `tasks` settings."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from fedtap.data.drift import Drift
+from fedtap.federation.presence import Presence
+from fedtap.settings import Settings
+
+Chance = Annotated[float, Field(ge=0, lt=1)]
+
+
+class TrainSettings(Settings):
+    lr: PositiveFloat = 1e-4
+    weight_decay: NonNegativeFloat = 1e-4
+    batch_size: PositiveInt = 4
+    samples_per_round: PositiveInt | None = None
+    """For every client; an equal share of the training images if unset."""
+    clock: Literal["global", "client"] = "global"
+    """Whether the learning rate follows the run's rounds or each client's own."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+
+class EvalSettings(Settings):
+    every: NonNegativeInt = 5
+    """Rounds between points of the curves; 0 leaves only pauses, returns and exits."""
+    subset: PositiveInt = 64
+    """Images of each split behind a point of the curves."""
+    thresholds: int = Field(default=99, ge=1, le=255)
+    """How many odsF tries."""
+    threads: PositiveInt = 1
+    """How many images odsF works on at once, in each actor."""
+    when: Literal["before-aggregation", "after-aggregation"] = "before-aggregation"
+
+
+class ExecutionSettings(Settings):
+    mode: Literal["actors", "inline"] = "actors"
+    workers: PositiveInt | None = None
+    """Client actors; as many as fit if unset."""
+    gpus_per_client: float | None = Field(default=None, ge=0, le=1)
+    """The share of a GPU that each client actor holds; worked out from the cluster if unset."""
+    threads: PositiveInt = 1
+    """CPU threads per client. The only key here that can change the numbers, by rounding."""
+    save_models: bool | None = None
+    """Keep each client's final model; if unset, runs do and sweeps do not."""
+    checkpoint_every: PositiveInt | None = None
+    """In rounds; if unset, as often as costs under 5% of the time."""
+
+    @field_validator("gpus_per_client")
+    @classmethod
+    def _ray_can_count_it(cls, share: float | None) -> float | None:
+        if share and share < 0.0001:
+            raise ValueError("Ray's smallest share is 0.0001; 0 asks for no GPU")
+        return share
+
+
+class ClientSettings(Settings):
+    """Whatever is unset comes from the client's task, and then from the scenario."""
+
+    presence: Presence | None = None
+    dropout: Chance | None = None
+    drift: Drift | None = None
+
+
+class TaskSettings(ClientSettings):
+    presence: Presence = "active"
+    clients: dict[NonNegativeInt, ClientSettings] = Field(default_factory=dict)
+    """Exceptions, by a client's position within the task, from 0."""
+    label: str | None = None
+    """The data set's label map; the one with the task's name if unset."""
+    kind: str | None = None
+    """A bundled task or a plug-in; the label's own kind if unset."""
+    weight: PositiveFloat | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    """A plug-in's own settings."""

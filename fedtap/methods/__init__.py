@@ -1,0 +1,24 @@
+"""Federated methods, one file each, behind the interface in `base`."""
+
+from typing import TYPE_CHECKING
+
+from fedtap.registry import Registry
+
+if TYPE_CHECKING:
+    from fedtap.methods.base import Method
+
+METHODS: "Registry[Method]" = Registry(
+    "method",
+    "fedtap.methods.base:Method",
+    {
+        "fedtap": "fedtap.methods.fedtap.method:FedTAP",
+        "fedtap-literal": "fedtap.methods.fedtap.method:LiteralFedTAP",
+        "local": "fedtap.methods.local:Local",
+        "fedavg": "fedtap.methods.fedavg:FedAvg",
+        "fedavg-encoder": "fedtap.methods.fedavg:FedAvgEncoder",
+    },
+    light_options={
+        "fedtap": "fedtap.methods.fedtap.settings:FedTAPSettings",
+        "fedtap-literal": "fedtap.methods.fedtap.settings:LiteralSettings",
+    },
+)

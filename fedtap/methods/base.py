@@ -1,0 +1,157 @@
+"""The interface of a federated method."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, ClassVar, Protocol, final
+
+import torch
+from torch import Tensor
+
+from fedtap.methods.settings import MethodSettings
+from fedtap.models.flat import FlatWeights
+from fedtap.models.learner import Batch, Learner
+from fedtap.models.network import Network, Output, seeded
+from fedtap.tasks.base import Task
+
+Message = dict[str, Tensor]
+"""All that travels between a client and the server. Treat what you receive as read-only."""
+
+STEP = ".step"
+"""A download named `PART.step` is added to the weights with which the client began the round."""
+
+
+@dataclass(frozen=True)
+class Federation:
+    """What a method may know about the run."""
+
+    seed: int
+    rounds: int
+    tasks: Mapping[str, Task]
+    client_tasks: Sequence[str]
+    """The name of each client's task, by client id."""
+    network: Callable[[str], Network]
+    """Builds a task's initial network."""
+
+
+class Client(Protocol):
+    """What a method may use of a client."""
+
+    id: int
+    task_name: str
+    round: int
+    rate: float
+    """This round's learning rate."""
+    device: torch.device
+    learners: dict[str, Learner]
+    """By the names in `Method.tracks`."""
+    start: dict[str, Tensor]
+    """The shared parts as they were when this round's training began."""
+    memory: dict[str, Tensor]
+    """The method's own state on this client. It is checkpointed, and never sent."""
+
+    @property
+    def learner(self) -> Learner:
+        """The first track, whose parts are shared."""
+
+    def batches(self) -> Iterator[Batch]:
+        """This round's data; the same again on every call."""
+
+
+@dataclass
+class Observation:
+    """What a method wants recorded about its latest aggregation."""
+
+    prototypes: list[dict[str, Any]] = field(default_factory=list)
+    """Rows of the `prototypes` table."""
+    embeddings: dict[int, Tensor] = field(default_factory=dict)
+    """Each participant's update in the prototypes' space."""
+
+
+class Method:
+    """One instance runs on the server and one in each actor; they share nothing but messages.
+
+    A round calls `open_round` and `receive`, then `train` and `upload`, then `aggregate` and
+    `receive`. Whatever must outlast a round lives in `state` on the server and in
+    `client.memory` on a client.
+    """
+
+    class Options(MethodSettings):
+        """A method adds its own keys under `method` by extending this."""
+
+    shares: ClassVar[tuple[str, ...]] = ()
+    """The parts of the network that leave a client. All others are private."""
+    reports: ClassVar[tuple[str, ...]] = ()
+    """The names of anything else that a client uploads."""
+    tracks: ClassVar[tuple[str, ...]] = ("main",)
+    """The networks that a client trains. The first is exchanged and the last is scored."""
+
+    def __init__(self, options: Any, federation: Federation) -> None:
+        self.options = options
+        self.federation = federation
+        self.state: dict[str, Any] = {}
+        """Tensors, numbers and text, in lists and dicts."""
+        self.observation = Observation()
+
+    def check(self) -> None:
+        """Raise an `InputError` if this run cannot work. Called before Ray starts."""
+
+    # On the server
+
+    @cached_property
+    def initial(self) -> FlatWeights:
+        """The first client's initial weights. Only the heads differ between clients."""
+        return FlatWeights(self.initial_network(self.federation.client_tasks[0]))
+
+    def prepare(self) -> None:
+        """Fill `state` before the first round."""
+
+    def welcome(self, client: int) -> Message:
+        """What a client downloads when it joins or returns. This must not change `state`."""
+        return {}
+
+    def open_round(
+        self, round: int, participants: Sequence[int], arrivals: Sequence[int]
+    ) -> dict[int, Message]:
+        """Downloads before training. `arrivals` did not take part in the round before."""
+        return {client: self.welcome(client) for client in arrivals}
+
+    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+        """Turn the participants' uploads, at least one and in client order, into downloads."""
+        return {}
+
+    # On a client
+
+    def build(self, task: str) -> Network:
+        """A task's initial network. Extend it here: each child becomes a part."""
+        return self.federation.network(task)
+
+    @final
+    def initial_network(self, task: str) -> Network:
+        """`build`, with the same random numbers for every client."""
+        with seeded(self.federation.seed, "build"):
+            return self.build(task)
+
+    def receive(self, client: Client, message: Message) -> None:
+        """`PART` replaces that part, `PART.step` moves it, and the rest goes to `memory`."""
+        weights = client.learner.weights
+        for name, value in message.items():
+            part = name.removesuffix(STEP)
+            if name in weights.parts:
+                weights[name].copy_(value)
+            elif part in weights.parts:
+                weights[part].copy_(value).add_(client.start[part])
+            else:
+                client.memory[name] = value.to(client.device, copy=True)
+
+    def penalty(self, client: Client, batch: Batch, output: Output) -> Tensor | None:
+        """What is added to the task loss in each step."""
+        return None
+
+    def train(self, client: Client) -> float:
+        """One round of local training; returns the scored network's mean task loss."""
+        return client.learner.fit(client.batches(), client.rate, partial(self.penalty, client))
+
+    def upload(self, client: Client) -> Message:
+        """Each shared part's update ΔW: trained minus round-start weights (FedTAP's Eq. 1)."""
+        return {part: client.learner.weights[part] - client.start[part] for part in self.shares}

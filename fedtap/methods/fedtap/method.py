@@ -1,0 +1,156 @@
+"""FedTAP's round on the server. Clients train plainly, and their tasks are never looked at."""
+
+import math
+from dataclasses import asdict
+from functools import cached_property
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+from fedtap.errors import InputError
+from fedtap.methods.base import STEP, Client, Message, Method, Observation
+from fedtap.methods.fedtap import pga, tpl
+from fedtap.methods.fedtap.pool import Pool
+from fedtap.methods.fedtap.projection import CountSketch, Dense, Fitted, Projection
+from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralSettings
+from fedtap.seeding import generator
+
+DEFAULT_PATIENCE = 0.45
+DENSE_MEMORY_SHARE = 0.25
+"""Dense matrices may fill this much of the machine; a checkpoint holds two more copies."""
+
+
+class FedTAP(Method):
+    """Aggregates encoder and decoder updates through a pool of task-aware prototypes."""
+
+    Options = FedTAPSettings  # type: ignore[assignment]
+    options: FedTAPSettings
+    shares = ("encoder", "decoder")
+
+    def check(self) -> None:
+        if self.options.projection == "dense":
+            row = 4 * sum(len(self.initial[part]) for part in self.shares)
+            room = int(DENSE_MEMORY_SHARE * psutil.virtual_memory().total)
+            if self.options.d * row > room:
+                raise InputError(
+                    f"method.d={self.options.d}: dense projections need "
+                    f"{self.options.d * row / 1e9:.1f} GB and may take {room / 1e9:.1f} GB on "
+                    f"this machine. method.d={room // row} fits."
+                )
+
+    def prepare(self) -> None:
+        pools = self.shares if self.options.pools == "separate" else ("shared",)
+        self.state = {
+            "encoder": self.initial["encoder"].clone(),
+            "pools": {name: asdict(Pool.empty(self.options.d)) for name in pools},
+        }
+        if self.options.projection == "dense":
+            self.state["matrices"] = {
+                part: Dense.initial(self._rng(part), len(self.initial[part]), self.options.d)
+                for part in self.shares
+            }
+
+    def welcome(self, client: int) -> Message:
+        return {"encoder": self.state["encoder"]} if self.options.rejoin == "download" else {}
+
+    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+        options, clients = self.options, list(uploads)
+        updates = {part: [upload[part] for upload in uploads.values()] for part in self.shares}
+        encoder, decoder = self._project(updates)
+        self.observation = Observation()
+
+        if options.pools == "shared":
+            for_encoder = for_decoder = self._update_pool("shared", decoder, clients, round)
+        else:
+            for_encoder = self._update_pool("encoder", encoder, clients, round)
+            for_decoder = self._update_pool("decoder", decoder, clients, round)
+
+        z, r = self._represent(encoder, for_encoder, options.encoder_selection)
+        uniform = torch.full((1, len(clients)), 1 / len(clients), dtype=torch.float64)
+        (encoder_step,) = encoder.back(r.mean(0, keepdim=True), z, uniform)  # Eq. 6
+
+        z, r = self._represent(decoder, for_decoder, options.decoder_selection)
+        decoder_steps = decoder.back(r, z, torch.eye(len(clients), dtype=torch.float64))
+        if options.integration == "average":  # Eq. 9
+            for step, own in zip(decoder_steps, updates["decoder"], strict=True):
+                step.lerp_(own, 0.5)
+
+        self.observation.embeddings = dict(zip(clients, z, strict=True))
+        self.state["encoder"] = self.state["encoder"] + encoder_step
+        return {
+            client: {"encoder" + STEP: encoder_step, "decoder" + STEP: step}
+            for client, step in zip(clients, decoder_steps, strict=True)
+        }
+
+    def receive(self, client: Client, message: Message) -> None:
+        if self.options.apply_to == "trained":  # Eq. 2
+            for part in client.start:
+                client.start[part] = client.learner.weights[part].clone()
+        super().receive(client, message)
+
+    def _project(self, updates: dict[str, list[Tensor]]) -> tuple[Projection, Projection]:
+        """The encoder's projection and the decoder's."""
+        if self.options.projection == "dense":
+            matrices = self.state["matrices"]
+            return (
+                Dense(updates["encoder"], matrices["encoder"]),
+                Dense(updates["decoder"], matrices["decoder"]),
+            )
+        # With one pool, the encoder's map is the one that sends each ΔW_enc to its own z_dec.
+        sketched = {part: sketch(updates[part]) for part, sketch in self._sketches.items()}
+        for_encoder = sketched.get("encoder", sketched["decoder"])
+        return (
+            Fitted(updates["encoder"], for_encoder, self.options.ridge),
+            Fitted(updates["decoder"], sketched["decoder"], self.options.ridge),
+        )
+
+    def _update_pool(
+        self, name: str, projection: Projection, clients: list[int], round: int
+    ) -> Tensor:
+        """APA and TPL. Returns the prototypes that PGA uses: those from before pruning."""
+        options, pool = self.options, Pool(**self.state["pools"][name])
+        pool.grow(self._z(projection), round, self._rng(f"{name} pool", round), options)
+        if options.tpl:
+            pool.vectors, change = tpl.learn(
+                projection.projected, pool.vectors, options, projection.gram()
+            )
+            projection.train(change)
+        prototypes = pool.vectors
+        attention = pga.attend(self._z(projection), prototypes, options)
+        rows = pool.prune(attention, clients, round, self._patience, options)
+        self.observation.prototypes += [{"pool": name, **row} for row in rows]
+        self.state["pools"][name] = vars(pool)
+        return prototypes
+
+    def _represent(
+        self, projection: Projection, prototypes: Tensor, selection: str
+    ) -> tuple[Tensor, Tensor]:
+        z = self._z(projection)
+        return z, pga.represent(pga.attend(z, prototypes, self.options), prototypes, selection)
+
+    def _z(self, projection: Projection) -> Tensor:
+        return pga.normalise(projection.projected, self.options.normalisation)
+
+    @property
+    def _patience(self) -> float:
+        default = math.ceil(DEFAULT_PATIENCE * self.federation.rounds)
+        return (self.options.patience or default) if self.options.prune_idle else math.inf
+
+    @cached_property
+    def _sketches(self) -> dict[str, CountSketch]:
+        parts = self.shares if self.options.pools == "separate" else ("decoder",)
+        return {
+            part: CountSketch(self._rng(part), len(self.initial[part]), self.options.d)
+            for part in parts
+        }
+
+    def _rng(self, purpose: str, *indices: int) -> np.random.Generator:
+        return generator(self.federation.seed, f"fedtap {purpose}", *indices)
+
+
+class LiteralFedTAP(FedTAP):
+    """FedTAP with the equations as printed."""
+
+    Options = LiteralSettings

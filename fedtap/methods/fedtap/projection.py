@@ -1,0 +1,83 @@
+"""Between a part's weight space and the prototypes' space, for one round's updates."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedtap.methods.vectors import combine, gram
+
+
+class Projection(Protocol):
+    projected: Tensor
+    """W·ΔW of Eq. 3 and 7, N×d in float64."""
+
+    def gram(self) -> Tensor | None:
+        """The updates' inner products, if W is trained."""
+
+    def train(self, change: Tensor) -> None:
+        """Add `change`ᵀ·ΔW to W."""
+
+    def back(self, r: Tensor, z: Tensor, fallback: Tensor) -> list[Tensor]:
+        """A weight update for each row of r: the Wᵀ·r of Eq. 6 and 9."""
+
+
+class CountSketch:
+    """Gives each weight one of d buckets and a sign, which keeps inner products on average."""
+
+    def __init__(self, rng: np.random.Generator, weights: int, d: int) -> None:
+        self.d = d
+        # Buckets d to 2d − 1 are the negative halves of the first d.
+        self.buckets = torch.from_numpy(rng.integers(2 * d, size=weights, dtype=np.int32))
+
+    def __call__(self, updates: Sequence[Tensor]) -> Tensor:
+        sums = torch.stack([self.buckets.bincount(update, 2 * self.d) for update in updates])
+        return (sums[:, : self.d] - sums[:, self.d :]).double()
+
+
+class Fitted:
+    """Maps back by least squares over this round's updates, so the result is a mixture of them."""
+
+    def __init__(self, updates: Sequence[Tensor], projected: Tensor, ridge: float) -> None:
+        self.updates, self.projected, self.ridge = updates, projected, ridge
+
+    def gram(self) -> None:
+        return None
+
+    def train(self, change: Tensor) -> None:
+        """Nothing is trained: the map is fitted anew each round."""
+
+    def back(self, r: Tensor, z: Tensor, fallback: Tensor) -> list[Tensor]:
+        return [combine(row, self.updates) for row in mixture(r, z, self.ridge, fallback)]
+
+
+def mixture(r: Tensor, z: Tensor, ridge: float, fallback: Tensor) -> Tensor:
+    """Per row of r: (ZZᵀ + ridge·I)⁻¹·Z·r, cut at zero and scaled to sum to 1, or `fallback`."""
+    weights = torch.linalg.solve(z @ z.T + ridge * torch.eye(len(z)), z @ r.T).T.clamp(min=0)
+    total = weights.sum(1, keepdim=True)
+    return torch.where(total > 0, weights / total, fallback)
+
+
+class Dense:
+    """The printed d×D matrix, which is changed in place."""
+
+    def __init__(self, updates: Sequence[Tensor], matrix: Tensor) -> None:
+        self.updates, self.matrix = torch.stack(list(updates)), matrix
+        self.projected = (self.updates @ matrix.T).double()
+
+    @staticmethod
+    def initial(rng: np.random.Generator, weights: int, d: int) -> Tensor:
+        """Rows of about unit length."""
+        return torch.from_numpy(rng.standard_normal((d, weights), np.float32)).div_(weights**0.5)
+
+    def gram(self) -> Tensor:
+        return gram(list(self.updates))
+
+    def train(self, change: Tensor) -> None:
+        self.matrix.addmm_(change.float().T, self.updates)
+        self.projected = self.projected + self.gram() @ change
+
+    def back(self, r: Tensor, z: Tensor, fallback: Tensor) -> list[Tensor]:
+        return list(r.float() @ self.matrix)

@@ -1,0 +1,30 @@
+"""Arithmetic on flat updates that never stacks them, so the server holds no second copy."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+CHUNK = 1 << 16
+
+
+def combine(weights: Tensor | Sequence[float], vectors: Sequence[Tensor]) -> Tensor:
+    """Σ weight·vector, summed in order."""
+    total = torch.zeros_like(vectors[0])
+    for weight, vector in zip(map(float, weights), vectors, strict=True):
+        if weight:
+            total.add_(vector, alpha=weight)
+    return total
+
+
+def mean(vectors: Sequence[Tensor]) -> Tensor:
+    return combine([1 / len(vectors)] * len(vectors), vectors)
+
+
+def gram(vectors: Sequence[Tensor]) -> Tensor:
+    """All inner products, N×N in float64."""
+    total = torch.zeros(len(vectors), len(vectors), dtype=torch.float64)
+    for pieces in zip(*(vector.split(CHUNK) for vector in vectors), strict=True):
+        rows = torch.stack(pieces).double()
+        total.addmm_(rows, rows.T)
+    return total

@@ -1,0 +1,66 @@
+"""A network's trainable weights as one vector."""
+
+import torch
+from torch import Tensor, nn
+
+
+class FlatWeights:
+    """Moves the weights into `vector`, part after part, and leaves the network viewing it.
+
+    `vector` is itself differentiable, and shares its gradient with the network's parameters.
+    """
+
+    def __init__(self, network: nn.Module) -> None:
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._parameters = {
+            name: parameter
+            for name, parameter in network.named_parameters()
+            if parameter.requires_grad
+        }
+        self.tensors: dict[str, slice] = {}
+        """Where each parameter lies in the vector, by its full name."""
+        self.parts: dict[str, slice] = {}
+        """Where each child of the network lies in the vector."""
+        stop = 0
+        for name, parameter in self._parameters.items():
+            start, stop = stop, stop + parameter.numel()
+            self.tensors[name] = slice(start, stop)
+            part = name.partition(".")[0]
+            self.parts[part] = slice(self.parts.get(part, self.tensors[name]).start, stop)
+
+        vector = next(network.parameters()).new_empty(stop)
+        for name, parameter in self._parameters.items():
+            parameter.data = self._view(vector, name).copy_(parameter.data)
+        self.vector = vector.requires_grad_()
+
+    def __getitem__(self, part: str) -> Tensor:
+        """A view of one part's current values, outside autograd."""
+        return self.vector.detach()[self.parts[part]]
+
+    def differentiable(self, part: str) -> Tensor:
+        """A view of one part for use in a penalty."""
+        return self.vector[self.parts[part]]
+
+    def layout(self, part: str) -> dict[str, slice]:
+        """Where each parameter lies within its part."""
+        offset = self.parts[part].start
+        return {
+            name: slice(where.start - offset, where.stop - offset)
+            for name, where in self.tensors.items()
+            if name.partition(".")[0] == part
+        }
+
+    def attach_gradient(self) -> Tensor:
+        """Allocate the one buffer into which `backward` accumulates."""
+        self.vector.grad = gradient = torch.zeros_like(self.vector)
+        for name, parameter in self._parameters.items():
+            parameter.grad = self._view(gradient, name)
+        return gradient
+
+    def release_gradient(self) -> None:
+        for tensor in (self.vector, *self._parameters.values()):
+            tensor.grad = None
+
+    def _view(self, vector: Tensor, name: str) -> Tensor:
+        parameter = self._parameters[name]
+        return vector[self.tensors[name]].as_strided(parameter.shape, parameter.stride())

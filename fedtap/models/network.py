@@ -1,0 +1,95 @@
+"""The whole network of one client, and its seeded initial weights."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fedtap.models.decoder import Decoder, resize, task_vector
+from fedtap.models.encoder import Encoder, SmallEncoder
+from fedtap.models.settings import SMALL, ModelSettings
+from fedtap.seeding import derive_seed
+
+
+class Output(NamedTuple):
+    prediction: Tensor
+    """float32 B×outputs×H×W."""
+    features: list[Tensor]
+    """The encoder's maps, finest first."""
+
+
+class Network(nn.Module):
+    """Its children are the *parts* that methods share or keep private."""
+
+    task: Tensor
+
+    def __init__(self, encoder: Encoder, decoder: Decoder, head: nn.Module, task: Tensor) -> None:
+        super().__init__()
+        self.encoder, self.decoder, self.head = encoder, decoder, head
+        self.register_buffer("task", task)
+
+    def forward(self, images: Tensor) -> Output:
+        """Images of any size are padded at the bottom and right to fit the encoder's stride."""
+        height, width = images.shape[-2:]
+        size = padded_size((height, width), self.encoder.strides[-1])
+        if size != (height, width):
+            images = F.pad(images, (0, size[1] - width, 0, size[0] - height))
+        features = self.encode(images)
+        # A 1×1 convolution commutes with bilinear upsampling, and is cheaper before it.
+        prediction = resize(self.head(self.decoder(features, self.condition(features))), size)
+        return Output(prediction[..., :height, :width].float(), features)
+
+    def encode(self, images: Tensor) -> list[Tensor]:
+        return self.encoder(images)
+
+    def condition(self, features: Sequence[Tensor]) -> Tensor:
+        """The embedding that modulates the decoder."""
+        return self.decoder.embed(self.task)
+
+
+def padded_size(size: tuple[int, int], stride: int) -> tuple[int, int]:
+    """A multiple of the stride, and at least two: instance norm needs more than one pixel."""
+    height, width = (max(-(-side // stride), 2) * stride for side in size)
+    return height, width
+
+
+@contextmanager
+def seeded(seed: int, purpose: str, *indices: int) -> Iterator[None]:
+    """Inside, torch's global generators depend on these arguments alone."""
+    with torch.random.fork_rng(devices=[]):
+        value = derive_seed(seed, purpose, *indices)
+        torch.default_generator.manual_seed(value)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed(value)
+        yield
+
+
+def initial_network(
+    settings: ModelSettings, size: tuple[int, int], seed: int, task: int, tasks: int, outputs: int
+) -> Network:
+    """All clients start from one encoder and decoder, and those of one task from one head."""
+    encoder = deepcopy(initial_encoder(settings.encoder, settings.pretrained, size, seed))
+    with seeded(seed, "decoder"):
+        decoder = Decoder(
+            encoder.channels, encoder.strides, settings.decoder_width, settings.embedding_width
+        )
+    with seeded(seed, "head", task):
+        head = nn.Conv2d(decoder.width, outputs, 1)
+    return Network(encoder, decoder, head, task_vector(task, tasks))
+
+
+@lru_cache(maxsize=1)
+def initial_encoder(name: str, pretrained: bool, size: tuple[int, int], seed: int) -> Encoder:
+    """Shared between callers: copy it before training it."""
+    if name == SMALL:
+        with seeded(seed, "encoder"):
+            return SmallEncoder()
+    from fedtap.models.timm_encoder import TimmEncoder  # importing timm takes seconds
+
+    with seeded(seed, "encoder"):
+        return TimmEncoder(name, pretrained, padded_size(size, 32))

@@ -1,0 +1,17 @@
+"""The `model` settings."""
+
+from pydantic import PositiveInt
+
+from fedtap.settings import Settings
+
+SMALL = "small"
+"""The built-in encoder. Every other name is timm's."""
+
+
+class ModelSettings(Settings):
+    encoder: str = SMALL
+    pretrained: bool = True
+    """Whether a timm encoder starts from its published weights. `small` has none."""
+    decoder_width: PositiveInt = 16
+    """Channels of the decoder's finest stage; coarser stages double them, up to eight times."""
+    embedding_width: PositiveInt = 64

@@ -1,0 +1,79 @@
+"""Any timm model that can return feature maps."""
+
+from difflib import get_close_matches
+from typing import Any, Self
+
+import timm
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+
+from fedtap.errors import InputError
+from fedtap.models.encoder import Encoder
+from fedtap.models.settings import SMALL
+
+ANY_SIZE: dict[str, dict[str, Any]] = {
+    "swin_transformer": {"strict_img_size": False, "always_partition": True},
+    "swin_transformer_v2": {"strict_img_size": False, "always_partition": True},
+    **{family: {"dynamic_img_size": True} for family in ("vision_transformer", "deit", "eva")},
+}
+"""What each of timm's families with a fixed input size needs in order to take any."""
+
+
+class TimmEncoder(Encoder):
+    gain: Tensor
+    offset: Tensor
+
+    def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.body: Any = _create(name, pretrained, size)
+        self.pretrained = pretrained
+        self.channels = self.body.feature_info.channels()
+        self.strides = self.body.feature_info.reduction()
+        self.channels_last = getattr(self.body, "output_fmt", "NCHW") == "NHWC"
+        # Batches arrive with ImageNet's normalisation, which not all weights were trained on.
+        mean, std = (_per_channel(self.body.pretrained_cfg[key]) for key in ("mean", "std"))
+        self.register_buffer("gain", _per_channel(IMAGENET_DEFAULT_STD) / std)
+        self.register_buffer("offset", (_per_channel(IMAGENET_DEFAULT_MEAN) - mean) / std)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        features = self.body(images * self.gain + self.offset)
+        return [map_.permute(0, 3, 1, 2) if self.channels_last else map_ for map_ in features]
+
+    def train(self, mode: bool = True) -> Self:
+        """Pretrained batch-norm statistics stay frozen."""
+        super().train(mode)
+        if self.pretrained:
+            for module in self.modules():
+                if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                    module.eval()
+        return self
+
+
+def _per_channel(values: tuple[float, ...]) -> Tensor:
+    return torch.tensor(values).view(-1, 1, 1)
+
+
+def _create(name: str, pretrained: bool, size: tuple[int, int]) -> nn.Module:
+    if ":" not in name and not timm.is_model(name):
+        known = [SMALL, *timm.list_models(), *timm.list_pretrained()]
+        nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
+        raise InputError(f"model.encoder={name}: timm has no such model. Did you mean {nearest}?")
+    try:
+        options = _size_options(name, size)
+        return timm.create_model(name, pretrained=pretrained, features_only=True, **options)
+    except Exception as error:
+        raise InputError(
+            f"model.encoder={name}: timm cannot build it as a feature encoder, or cannot load "
+            f"its weights ({error}). Check the name and the Hugging Face cache or connection; "
+            "model.pretrained=false starts from random weights."
+        ) from error
+
+
+def _size_options(name: str, size: tuple[int, int]) -> dict[str, Any]:
+    if not timm.is_model(name):
+        return {}
+    for family, options in ANY_SIZE.items():
+        if timm.is_model_in_modules(name, [family]):
+            return options
+    return {"img_size": size} if timm.get_pretrained_cfg_value(name, "fixed_input_size") else {}

@@ -1,0 +1,103 @@
+"""An output folder or URI, in which a file appears whole or not at all."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from secrets import token_hex
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+from filelock import FileLock, Timeout
+from pyarrow.fs import FileSelector, FileSystem, LocalFileSystem
+
+from fedtap.errors import InputError, StoreError
+
+
+class Store:
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.uri = os.fspath(location)
+        """Opens this store in any process. It may hold credentials: show `location` instead."""
+        self.filesystem: FileSystem = LocalFileSystem()
+        if "://" not in self.uri:
+            self.uri = self.root = self.location = str(Path(self.uri).expanduser().resolve())
+            return
+        scheme = urlsplit(self.uri).scheme
+        try:
+            self.filesystem, root = FileSystem.from_uri(self.uri)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"the {scheme}:// output cannot be opened: {error}") from None
+        self.root = root.rstrip("/")
+        self.location = self.root if self.is_local else f"{scheme}://{self.root}"
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Store, (self.uri,)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, LocalFileSystem)
+
+    def path(self, name: str) -> str:
+        """For use with `filesystem`."""
+        return f"{self.root}/{name}"
+
+    def names(self, folder: str) -> list[str]:
+        selector = FileSelector(self.path(folder), allow_not_found=True)
+        return [entry.base_name for entry in self.filesystem.get_file_info(selector)]
+
+    def exists(self, name: str) -> bool:
+        return self.filesystem.get_file_info(self.path(name)).is_file
+
+    def read(self, name: str) -> bytes:
+        with self.filesystem.open_input_stream(self.path(name)) as stream:
+            return stream.read()
+
+    def write(self, name: str, data: bytes) -> None:
+        with self._writing():
+            if self.is_local:
+                _replace(Path(self.path(name)), data)
+            else:  # an object store shows an object only once it is complete
+                with self.filesystem.open_output_stream(self.path(name)) as stream:
+                    stream.write(data)
+
+    def remove(self, folder: str) -> None:
+        with self._writing(), suppress(FileNotFoundError):
+            self.filesystem.delete_dir(self.path(folder))
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[Callable[[], bool]]:
+        """Gives a function that tries for a second to take the lock. Object stores have none."""
+        lock = FileLock(self.path(f".locks/{name}"), thread_local=False)
+
+        def acquire() -> bool:
+            with self._writing(), suppress(Timeout):
+                return not self.is_local or bool(lock.acquire(timeout=1))
+            return False
+
+        try:
+            yield acquire
+        finally:
+            lock.release(force=True)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(
+                f"cannot write to {self.location}: {error.strerror or error}. What it holds is "
+                "intact. Make room or mend the access, and run the same command again."
+            ) from error
+
+
+def _replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{token_hex(4)}")  # parquet readers skip dot files
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Tune spaces, and which run comes next. `cluster` carries the runs out."""

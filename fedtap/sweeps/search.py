@@ -1,0 +1,78 @@
+"""The state of a sweep: its points, what is known of them, and what runs next."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from fedtap.federation.plan import Device, Plan
+from fedtap.federation.planner import Planner
+from fedtap.results.tables import Row
+from fedtap.sweeps.space import Point, Space
+
+
+@dataclass(frozen=True)
+class Candidate:
+    point: Point
+    plans: tuple[Plan, ...]
+    """One per seed."""
+
+
+class Search:
+    """Goes through a fixed list of points. Only the stored rows say what is already done."""
+
+    def __init__(self, space: Space, planner: Planner, device: Device, stored: list[Row]) -> None:
+        self.space, self._planner, self._device = space, planner, device
+        self.candidates: dict[str, Candidate] = {}
+        """By the id of the first seed's run, so points that differ in ignored settings are one."""
+        settled = ("done", "stopped") if space.settings.asha else ("done",)
+        self.rows = {row["run_id"]: row for row in stored if row["status"] in settled}
+        """Of runs that need not be started. A run that failed earlier is tried again."""
+        self._queue: deque[Plan] = deque()
+        for point in space.points():
+            self.add(self.candidate(point))
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [plan for candidate in self.candidates.values() for plan in candidate.plans]
+
+    @property
+    def total(self) -> int:
+        return len(self.candidates) * len(self.space.settings.seeds)
+
+    @property
+    def ended(self) -> list[Row]:
+        return [self.rows[plan.run_id] for plan in self.plans if plan.run_id in self.rows]
+
+    def next(self) -> Plan | None:
+        """None once nothing is left to start."""
+        return self._queue.popleft() if self._queue else None
+
+    def report(self, row: Row) -> None:
+        self.rows[row["run_id"]] = row
+
+    def candidate(self, point: Point) -> Candidate:
+        scenarios = [self.space.scenario(point, seed) for seed in self.space.settings.seeds]
+        plans = [self._planner.plan(scenario).on(self._device) for scenario in scenarios]
+        used = {key: value for key, value in point.items() if self.space.uses(plans[0].config, key)}
+        return Candidate(used, tuple(replace(plan, point=used) for plan in plans))
+
+    def add(self, candidate: Candidate) -> bool:
+        """False if it is there already."""
+        if self.candidates.setdefault(candidate.plans[0].run_id, candidate) is not candidate:
+            return False
+        self._queue += [plan for plan in candidate.plans if plan.run_id not in self.rows]
+        return True
+
+    def value(self, candidate: Candidate, column: str = "holdout_score") -> float | None:
+        """The mean over its seeds, if all of them are done."""
+        values = [self.rows.get(plan.run_id, {}).get(column) for plan in candidate.plans]
+        return None if None in values else fmean(values)  # type: ignore[arg-type]
+
+    def ranking(self) -> list[Candidate]:
+        """The points whose seeds are all done, best hold-out score first."""
+        done = [c for c in self.candidates.values() if self.value(c, "score") is not None]
+        return sorted(done, key=lambda candidate: -(self.value(candidate) or 0))
+
+    def best(self) -> Candidate | None:
+        """None without a hold-out: the test score never chooses."""
+        return next((c for c in self.ranking() if self.value(c) is not None), None)
