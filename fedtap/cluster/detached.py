@@ -6,7 +6,6 @@ from contextlib import suppress
 from time import sleep
 
 import ray
-from ray.actor import ActorHandle
 from ray.exceptions import ActorDiedError, ActorUnavailableError, GetTimeoutError, RayActorError
 
 from fedtap.cluster import server
@@ -14,6 +13,7 @@ from fedtap.cluster.placement import Placement
 from fedtap.cluster.server import Job
 from fedtap.cluster.start import NAMESPACE
 from fedtap.cluster.survey import on_node
+from fedtap.cluster.workers import Handle
 from fedtap.errors import InputError, RunError, suggest
 from fedtap.federation.fingerprint import digest
 from fedtap.federation.progress import Progress
@@ -27,7 +27,7 @@ def name_of(job: Job) -> str:
     return f"{label}-{digest([job.plan.run_id, job.store.location])[:8]}"
 
 
-def submit(job: Job, placement: Placement) -> ActorHandle:
+def submit(job: Job, placement: Placement) -> Handle:
     """Start the run, or find it if it is running. Ray restarts a server that dies."""
     here = ray.get_runtime_context().get_node_id()  # the one node known to see the output
     return server.start(
@@ -40,7 +40,7 @@ def submit(job: Job, placement: Placement) -> ActorHandle:
     )
 
 
-def follow(actor: ActorHandle) -> Iterator[Progress]:
+def follow(actor: Handle) -> Iterator[Progress]:
     """Until the run ends, and then free what it holds. Leaving early leaves it running."""
     seen = 0
     while True:
@@ -61,7 +61,7 @@ def follow(actor: ActorHandle) -> Iterator[Progress]:
             return
 
 
-def find(name: str) -> ActorHandle:
+def find(name: str) -> Handle:
     if name not in (names := _names()):
         raise InputError(
             f"{name}: no such run. {suggest(name, names) if names else 'None is running.'}"
@@ -76,11 +76,11 @@ def running() -> Iterator[tuple[str, Job, Progress]]:
             yield name, job, progress
 
 
-def job_of(actor: ActorHandle) -> Job:
+def job_of(actor: Handle) -> Job:
     return ray.get(actor.job.remote())[0]
 
 
-def stop(actor: ActorHandle, now: bool) -> None:
+def stop(actor: Handle, now: bool) -> None:
     if now:
         ray.kill(actor)
     else:

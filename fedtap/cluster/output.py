@@ -32,7 +32,7 @@ def check_shared(store: Store, everywhere: bool) -> None:
     folder = f".{token_hex(8)}"
     store.write(f"{folder}/seen", b"")
     try:
-        sees = ray.remote(num_cpus=0)(lambda path: Path(path).exists())
+        sees = ray.remote(num_cpus=0)(_exists)
         marker = store.path(f"{folder}/seen")
         answers = ray.get(
             [sees.options(scheduling_strategy=on_node(n)).remote(marker) for n in others]
@@ -42,3 +42,7 @@ def check_shared(store: Store, everywhere: bool) -> None:
     for address, seen in zip(others.values(), answers, strict=True):
         if not seen:
             raise InputError(f"the node at {address} does not see the folder {store.root}. {CURE}")
+
+
+def _exists(path: str) -> bool:
+    return Path(path).exists()

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import ray
 import torch
-from ray.actor import ActorHandle
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from torch import Tensor
 
+from fedtap.cluster.workers import Handle
 from fedtap.errors import ClientsLost, RunError
 from fedtap.federation.host import Arguments, Host
 from fedtap.federation.plan import Plan
@@ -26,7 +26,7 @@ warnings.filterwarnings("ignore", "The given NumPy array is not writable", modul
 class RemoteClients:
     """Client i lives in actor i mod n, which spreads each task's clients evenly."""
 
-    def __init__(self, actors: Sequence[ActorHandle], plan: Plan) -> None:
+    def __init__(self, actors: Sequence[Handle], plan: Plan) -> None:
         self._actors = actors
         _gather([actor.reset.remote(plan) for actor in actors])
 

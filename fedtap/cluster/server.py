@@ -9,11 +9,10 @@ from time import sleep
 from typing import Any
 
 import ray
-from ray.actor import ActorHandle
 
 from fedtap.cluster.placement import Placement
 from fedtap.cluster.start import NAMESPACE
-from fedtap.cluster.workers import Workers
+from fedtap.cluster.workers import Handle, Workers
 from fedtap.errors import ClientsLost
 from fedtap.federation.plan import Plan
 from fedtap.federation.progress import Progress, Stop
@@ -134,7 +133,7 @@ class Server:
                 yield replace(self._latest, note="a client actor was lost; restarting the clients")
 
 
-def start(name: str, placement: Placement, job: Job | None = None, **options: Any) -> ActorHandle:
+def start(name: str, placement: Placement, job: Job | None = None, **options: Any) -> Handle:
     """The server as a detached, named actor. It asks for no CPU: it works while clients wait."""
     return (
         ray.remote(Server)

@@ -6,8 +6,8 @@ import psutil
 import ray
 import torch
 from ray._private.utils import get_num_cpus
-from ray._private.worker import global_worker
 from ray.autoscaler.v2.sdk import get_cluster_resource_state
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fedtap.cluster.placement import Hardware, Node, Unfit, place
@@ -43,7 +43,7 @@ def the_cluster(plans: Sequence[Plan], note: Callable[[str], None]) -> Hardware:
 
 def is_autoscaling() -> bool:
     """An autoscaler gives its nodes a type."""
-    state = get_cluster_resource_state(global_worker.gcs_client)
+    state = get_cluster_resource_state(internal_kv_get_gcs_client())
     return any(node.ray_node_type_name for node in state.node_states)
 
 

@@ -26,6 +26,7 @@ class Trial(tune.Trainable):
         if self._inline:
             self._server: Any = Server(name, None)
         else:
+            assert group
             inside = PlacementGroupSchedulingStrategy(group, 0)
             self._server = server.start(name, config["placement"], scheduling_strategy=inside)
         self._paused = False

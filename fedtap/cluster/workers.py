@@ -3,12 +3,14 @@
 from typing import Any
 
 import ray
-from ray.actor import ActorHandle
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from fedtap.cluster.placement import Placement
 from fedtap.federation.plan import Plan
+
+Handle = Any
+"""Of an actor. Ray makes its methods at run time, so they cannot be typed."""
 
 
 class ClientActor:
@@ -29,7 +31,7 @@ class ClientActor:
 class Workers:
     def __init__(self, name: str, placement: Placement) -> None:
         self.placement = placement
-        self.actors: list[ActorHandle] = []
+        self.actors: list[Handle] = []
         self._group = ray.util.get_current_placement_group() or _own_group(name, placement)
 
     def ready(self, timeout: float) -> bool:

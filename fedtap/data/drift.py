@@ -8,7 +8,7 @@ from fedtap.settings import BadKey, Settings
 
 
 class Shift(Settings):
-    """Rises in equal steps from round `start` to its `strength` at `end`; sudden if they are equal."""
+    """Rises evenly from round `start` to its `strength` at `end`; sudden if they are equal."""
 
     strength: float = Field(default=1.0, ge=0, le=1)
     start: PositiveInt = 1

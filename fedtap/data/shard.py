@@ -23,7 +23,7 @@ class Shard:
     rounds: int
 
     def draw(self, round: int, count: int) -> np.ndarray:
-        """The round's images in training order. None repeats until all are used or classes drift."""
+        """The round's images, in order. None repeats unless all are used or classes drift."""
         rng = generator(self.seed, "draw", self.client, round if self.drift.resample else 0)
         level = self.drift.classes.level(round, self.rounds) if self.drift.classes else 0
         if level:

@@ -88,9 +88,7 @@ class Client:
         if undeclared := upload.keys() - {*method.shares, *method.reports}:
             raise ValueError(f"the method uploads {sorted(undeclared)}, which it keeps private")
         weights = [learner.weights.vector.detach() for learner in self.learners.values()]
-        if not all(
-            math.isfinite(x) for x in [loss, *(t.sum() for t in [*weights, *upload.values()])]
-        ):
+        if not math.isfinite(loss + sum(float(t.sum()) for t in [*weights, *upload.values()])):
             raise FloatingPointError("its loss or update is not finite; try a lower train.lr")
         return Trained(float(loss), upload)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from fedtap.data import SOURCES
 from fedtap.federation.scenario import Scenario
 from fedtap.methods import METHODS
-from fedtap.registry import is_plugin
+from fedtap.registry import Registry, is_plugin
 from fedtap.tasks import TASKS
 
 PACKAGE = Path(__file__).parents[1]
@@ -24,8 +24,11 @@ def digest(pieces: Iterable[str]) -> str:
 
 def plugins(scenario: Scenario) -> list[type]:
     """The user's classes that this scenario names."""
-    named = [(METHODS, scenario.method.name), (SOURCES, scenario.data.name)]
-    named += [(TASKS, task.kind) for task in scenario.tasks.values() if task.kind]  # type: ignore[misc]
+    named: list[tuple[Registry, str]] = [
+        (METHODS, scenario.method.name),
+        (SOURCES, scenario.data.name),
+    ]
+    named += [(TASKS, task.kind) for task in scenario.tasks.values() if task.kind]
     return [registry[name] for registry, name in named if is_plugin(name)]
 
 

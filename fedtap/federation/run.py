@@ -83,9 +83,7 @@ def _advance(rounds: Rounds, checkpoints: Checkpoints) -> Iterator[Progress]:
         start = perf_counter()
         rounds.play()
         rounds.ledger.count("seconds", perf_counter() - start)
-        if rounds.round == total:
-            return
-        if checkpoints.due(rounds.round):
+        if rounds.round < total and checkpoints.due(rounds.round):
             with rounds.timed("checkpoint"):
                 checkpoints.save(rounds)
             rounds.ledger.count("seconds", rounds.ledger.current["seconds_checkpoint"])

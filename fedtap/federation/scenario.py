@@ -49,9 +49,9 @@ class Scenario(Settings):
     dropout: Chance = 0.0
     """The chance that a client misses a round in which it is due."""
     drift: Drift = Drift()
-    data: SerializeAsAny[DataSettings] = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    data: SerializeAsAny[DataSettings] = Field({}, validate_default=True)
     model: ModelSettings = ModelSettings()
-    method: SerializeAsAny[MethodSettings] = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    method: SerializeAsAny[MethodSettings] = Field({}, validate_default=True)
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
     execution: ExecutionSettings = ExecutionSettings()

@@ -69,7 +69,7 @@ class Setup(Cast):
         return indices[data.dominant(self.scenario.label_of(task))[indices] >= 0]
 
     def check(self) -> None:
-        """Raise an `InputError` unless every client has something to train on and be scored on."""
+        """Raise an `InputError` unless every client has images to train on and be scored on."""
         scenario, images = self.scenario, len(self.training)
         if scenario.clients > images:
             raise InputError(

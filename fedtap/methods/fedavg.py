@@ -1,4 +1,4 @@
-"""FedAvg (McMahan et al., 2017), with unweighted means since all clients draw equally many samples."""
+"""FedAvg (McMahan et al., 2017), unweighted, since all clients draw equally many samples."""
 
 from typing import ClassVar, Literal
 
@@ -7,7 +7,7 @@ from fedtap.methods.vectors import mean
 
 
 class Averaging(Method):
-    """Keeps one global copy of each shared part per group of clients, and moves it by their mean."""
+    """Keeps one global copy of each shared part per group of clients, moved by their mean."""
 
     def group(self, client: int, part: str) -> str:
         """Clients with the same answer share this part."""

@@ -11,7 +11,7 @@ class FlatWeights:
     """
 
     def __init__(self, network: nn.Module) -> None:
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         self._parameters = {
             name: parameter
             for name, parameter in network.named_parameters()

@@ -26,7 +26,7 @@ class TimmEncoder(Encoder):
 
     def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
         super().__init__()
-        self.body: Any = _create(name, pretrained, size)
+        self.body = _create(name, pretrained, size)
         self.pretrained = pretrained
         self.channels = self.body.feature_info.channels()
         self.strides = self.body.feature_info.reduction()
@@ -54,7 +54,7 @@ def _per_channel(values: tuple[float, ...]) -> Tensor:
     return torch.tensor(values).view(-1, 1, 1)
 
 
-def _create(name: str, pretrained: bool, size: tuple[int, int]) -> nn.Module:
+def _create(name: str, pretrained: bool, size: tuple[int, int]) -> Any:
     if ":" not in name and not timm.is_model(name):
         known = [SMALL, *timm.list_models(), *timm.list_pretrained()]
         nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
@@ -74,6 +74,6 @@ def _size_options(name: str, size: tuple[int, int]) -> dict[str, Any]:
     if not timm.is_model(name):
         return {}
     for family, options in ANY_SIZE.items():
-        if timm.is_model_in_modules(name, [family]):
+        if timm.models.is_model_in_modules(name, [family]):
             return options
     return {"img_size": size} if timm.get_pretrained_cfg_value(name, "fixed_input_size") else {}

@@ -105,6 +105,6 @@ class SpaceSettings(Settings):
                 "asha", True, "it needs a single seed, since a point needs all of its seeds"
             )
         if self.trials > MAX_TRIALS:
-            reason = f"that is {self.trials:,} trials, over the limit of {MAX_TRIALS:,}. Split the sweep."
+            reason = f"{self.trials:,} trials are over the limit of {MAX_TRIALS:,}; split the sweep"
             raise BadKey("search", self.search, reason)
         return self

@@ -42,7 +42,7 @@ class Space:
     def points(self) -> Iterator[Point]:
         """All of them, except under Optuna, which chooses as it goes."""
         if self.settings.search == "grid":
-            yield from (dict(zip(self.axes, v, strict=True)) for v in product(*self.axes.values()))  # type: ignore[arg-type]
+            yield from (dict(zip(self.axes, v, strict=True)) for v in product(*self.axes.values()))
         elif self.settings.search == "one-at-a-time":
             yield {}
             yield from ({key: value} for key, axis in self.axes.items() for value in _ends(axis))
@@ -151,7 +151,7 @@ def load_space(space: str | os.PathLike[str], overrides: Overrides = ()) -> Spac
 
 
 def _axes(content: Mapping[str, Any], folder: Path, prefix: str = "") -> dict[str, Any]:
-    axes = {}
+    axes: dict[str, Any] = {}
     for name, axis in content.items():
         key = f"{prefix}{name}"
         if isinstance(axis, Mapping) and not axis.keys() & Range.model_fields.keys():

@@ -1,0 +1,3 @@
+# The main scenario with 10 clients per task (Table 15); pascal-main has 2
+extends: pascal-main
+clients_per_task: 10
