@@ -1,13 +1,17 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
+
+import fedtap
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEDTAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("RAY_ADDRESS", raising=False)
         yield
 
 
@@ -16,3 +20,40 @@ def real_data():
     if "FEDTAP_TEST_DATA" not in os.environ:
         pytest.skip("FEDTAP_TEST_DATA is not set")
     return Path(os.environ["FEDTAP_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    return Path(__file__).with_name("tiny.yaml")
+
+
+@pytest.fixture(scope="session")
+def run_tiny(tiny, tmp_path_factory):
+    """Runs the tiny scenario with `key=value` overrides, inline unless they say otherwise."""
+
+    def run(*overrides, out=None):
+        out = out or tmp_path_factory.mktemp("out")
+        return fedtap.run(tiny, ["execution.mode=inline", *overrides], out=out, quiet=True)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def assert_identical():
+    """Two runs' results agree to the bit, apart from their timings."""
+
+    def compare(first, second):
+        for table in ("metrics", "rounds", "prototypes"):
+            one, other = (getattr(r, table).filter(regex="^(?!seconds)") for r in (first, second))
+            pd.testing.assert_frame_equal(one, other, check_exact=True)
+
+    return compare
+
+
+@pytest.fixture(scope="module")
+def private_ray(private_cache):
+    """A real Ray with four logical CPUs, which `fedtap.run` and `fedtap.sweep` then use."""
+    from fedtap.cluster.start import connect
+
+    with connect("local", num_cpus=4, num_gpus=0):
+        yield

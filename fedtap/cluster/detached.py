@@ -72,7 +72,8 @@ def find(name: str) -> Handle:
 def running() -> Iterator[tuple[str, Job, Progress]]:
     for name in _names():
         with suppress(ValueError, RayActorError, GetTimeoutError):  # it has just ended
-            job, progress = ray.get(ray.get_actor(name, NAMESPACE).job.remote(), timeout=30)
+            actor: Handle = ray.get_actor(name, NAMESPACE)
+            job, progress = ray.get(actor.job.remote(), timeout=30)
             yield name, job, progress
 
 

@@ -85,7 +85,7 @@ class Setup(Cast):
         for member in self.members:
             if not len(self.shard(member).indices):
                 raise InputError(
-                    f"clients_per_task={scenario.clients_per_task}: no image in the share of client "
+                    f"clients_per_task={scenario.clients_per_task}: no image of client "
                     f"{member.id} has {member.task} labels. Use fewer clients or more images."
                 )
         for task in self.tasks:

@@ -1,0 +1,22 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: demo test lint install
+
+demo: install
+	$(VENV)/bin/fedtap run quick
+
+test: install
+	$(VENV)/bin/pytest
+
+lint: install
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable '.[dev]'
+	touch $@
