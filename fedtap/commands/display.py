@@ -37,7 +37,7 @@ class Display:
             disable=not self._err.is_terminal,
         )
         self._task = self._bar.add_task("Preparing", total=None, detail="")
-        self._stage, self._last_note = "", ""
+        self._stage = self._last_note = self._last_label = ""
         self._began, self._printed = (0.0, 0.0), 0.0
 
     def __enter__(self) -> Self:
@@ -70,9 +70,10 @@ class Display:
         label = f"{stage} {int(done) if count is None else count}/{total}"
         detail = "  ".join(filter(None, [self._time_left(now, done, total), detail]))
         self._bar.update(self._task, description=label, completed=done, total=total, detail=detail)
-        if self._bar.disable and (first or done == total or now - self._printed > LINE_SECONDS):
+        due = first or done == total or now - self._printed > LINE_SECONDS
+        if self._bar.disable and due and label != self._last_label:
             self._err.print(f"{label}  {detail}".rstrip(), soft_wrap=True)
-            self._printed = now
+            self._printed, self._last_label = now, label
 
     def caching(self, done: int, total: int) -> None:
         self.advance("Caching images", done, total)
