@@ -27,12 +27,13 @@ Address = Annotated[
     str | None,
     typer.Option(help="A Ray cluster's HOST:PORT. Default: RAY_ADDRESS, or a private Ray."),
 ]
+Scenario = Annotated[str, typer.Argument(help="A bundled name or a YAML file.")]
 Name = Annotated[str, typer.Argument(help="As `fedtap status` shows it.")]
 
 
 @app.command()
 def run(
-    scenario: Annotated[str, typer.Argument(help="A bundled name or a YAML file.")] = "quick",
+    scenario: Scenario = "quick",
     overrides: Overrides = None,
     out: Out = None,
     address: Address = None,
@@ -50,6 +51,35 @@ def sweep(
 ) -> None:
     """Run every trial of a tune space that is not yet done."""
     fedtap.sweep(space, overrides or (), out=out, address=address)
+
+
+@app.command()
+def plan(
+    name: Annotated[str, typer.Argument(metavar="[SCENARIO|SPACE]")] = "quick",
+    overrides: Overrides = None,
+    address: Address = None,
+) -> None:
+    """Show the timeline, trials, placement and memory. Runs nothing."""
+    from fedtap.commands.preview import preview
+
+    preview(*_default_to_quick(name, overrides), address, Display())
+
+
+@app.command()
+def sheet(
+    scenario: Scenario = "quick",
+    overrides: Overrides = None,
+    out: Out = None,
+    images: Annotated[int, typer.Option(min=1, max=64, help="How many test images.")] = 6,
+) -> None:
+    """Draw images and labels to OUT/sheet.png, with predictions if this run is done there."""
+    from fedtap.config.layers import load_scenario
+
+    settings = load_scenario(*_default_to_quick(scenario, overrides))
+    from fedtap.commands.sheet import sheet
+
+    with Display() as display:
+        sheet(settings, out, images, display)
 
 
 @app.command("list")

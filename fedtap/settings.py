@@ -41,13 +41,28 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(_describe(error.errors()[0])) from None
 
+    @classmethod
+    def groups(cls) -> dict[str, type["Settings"]]:
+        types = {name: field.annotation for name, field in cls.model_fields.items()}
+        return {n: t for n, t in types.items() if isinstance(t, type) and issubclass(t, Settings)}
+
+    @classmethod
+    def nested_keys(cls) -> dict[str, str]:
+        """For a key typed without its group: its lower-case name → its dotted key."""
+        groups = cls.groups().items()
+        return {
+            key.lower(): f"{name}.{key}" for name, group in groups for key in group.model_fields
+        }
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
             for key, value in values.items():
                 if key not in cls.model_fields:
-                    raise BadKey(key, value, f"unknown key. {suggest(key, cls.model_fields)}")
+                    inside = cls.nested_keys().get(str(key).lower())
+                    hint = f"Did you mean {inside}?" if inside else suggest(key, cls.model_fields)
+                    raise BadKey(key, value, f"unknown key. {hint}")
         return values
 
     @field_validator("*", mode="before")
@@ -66,8 +81,10 @@ def _describe(error: Mapping[str, Any]) -> str:
         path, value = [*path, blamed.key], blamed.value
     elif error["type"] == "literal_error":
         reason = f"no such choice. {suggest(value, context['expected'].split(chr(39))[1::2])}"
+    elif error["type"] in ("tuple_type", "list_type"):
+        reason = "expected a list, in square brackets"
     elif error["type"] in ("model_type", "dict_type"):
-        reason = "this is a group of settings; set a key inside it"
+        reason = f"this is a group of settings. Set one of them, as {path[-1]}.KEY=VALUE"
     key = ".".join(map(str, path))
     if error["type"] == "missing":
         return f"{key} is missing. Set it in the file, or pass {key}=..."

@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-import pandas as pd
+import pyarrow as pa
 import pytest
 
 import fedtap
@@ -40,12 +40,15 @@ def run_tiny(tiny, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def assert_identical():
-    """Two runs' results agree to the bit, apart from their timings."""
+    """Two runs' results agree to the bit, apart from their ids and timings."""
 
     def compare(first, second):
         for table in ("metrics", "rounds", "prototypes"):
-            one, other = (getattr(r, table).filter(regex="^(?!seconds)") for r in (first, second))
-            pd.testing.assert_frame_equal(one, other, check_exact=True)
+            frames = (
+                getattr(r, table).filter(regex="^(?!seconds|run_id)") for r in (first, second)
+            )
+            one, other = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+            assert [name for name in one.column_names if one[name] != other[name]] == [], table
 
     return compare
 

@@ -116,7 +116,7 @@ def _options(
 def _has_room(placement: Placement, plan: Plan, hardware: Hardware) -> bool:
     clients, server = Memory.of(plan, placement.workers)
     host = sum(node.memory for node in hardware.nodes) / placement.runs
-    if hardware.device.type == "cpu":
+    if hardware.device.type == "cpu" or not placement.gpus:
         return clients + server <= host
     cards = placement.workers * placement.gpus * hardware.device.memory
     return clients <= cards and server + 2 * placement.workers * PROCESS_BYTES <= host

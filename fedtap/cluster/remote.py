@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fedtap.cluster.workers import Handle
 from fedtap.errors import ClientsLost, RunError
-from fedtap.federation.host import Arguments, Host
+from fedtap.federation.host import Arguments, open_host
 from fedtap.federation.plan import Plan
 from fedtap.federation.tree import map_leaves
 
@@ -27,8 +27,8 @@ class RemoteClients:
     """Client i lives in actor i mod n, which spreads each task's clients evenly."""
 
     def __init__(self, actors: Sequence[Handle], plan: Plan) -> None:
-        self._actors = actors
-        _gather([actor.reset.remote(plan) for actor in actors])
+        self._actors = actors[:1] if plan.pooled else actors
+        _gather([actor.reset.remote(plan) for actor in self._actors])
 
     def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
         shares: dict[int, Arguments] = {}
@@ -42,7 +42,7 @@ class RemoteClients:
 class RemoteHost:
     def reset(self, plan: Plan) -> None:
         torch.set_num_threads(plan.execution.threads)
-        self._host = Host(plan)
+        self._host = open_host(plan)
 
     def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
         answers = self._host.call(action, round, map_leaves(_inbound, arguments))

@@ -3,10 +3,9 @@
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from threading import Condition, Thread
 from time import sleep
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 
@@ -19,6 +18,9 @@ from fedtap.federation.progress import Progress, Stop
 from fedtap.federation.record import run_row
 from fedtap.results.store import Store
 from fedtap.results.tables import check_tables, write_run
+
+if TYPE_CHECKING:
+    from fedtap.cluster.train import TrainWorkers
 
 RESTARTS = 3
 """In a row, without getting further than before."""
@@ -39,7 +41,7 @@ class Server:
 
         With a job, the server exists for that job alone, and ends itself afterwards.
         """
-        self._workers = Workers(name, placement) if placement else None
+        self._workers = _workers(name, placement, job) if placement else None
         self._changed = Condition()
         self._one_off = job is not None
         if job:
@@ -92,6 +94,8 @@ class Server:
                         playing.throw(self._stop)
         except Exception as exception:
             error = str(exception)
+        if self._one_off and self._workers:
+            self._workers.kill()
         self._publish(replace(self._latest, finished=True, error=error, note=""))
         if self._one_off:
             sleep(LINGER_SECONDS)  # for whoever watches to hear of it
@@ -113,14 +117,11 @@ class Server:
             while workers and not workers.ready(timeout=2):
                 yield replace(self._latest, note=f"waiting for {workers.placement}")
             # Imported only now, so that the client actors load torch at the same time.
-            from fedtap.cluster.remote import RemoteClients
-            from fedtap.federation.host import Host
+            from fedtap.federation.host import open_host
             from fedtap.federation.run import play
 
             try:
-                yield from play(
-                    plan, store, partial(RemoteClients, workers.actors) if workers else Host
-                )
+                yield from play(plan, store, workers.clients if workers else open_host)
                 return
             except ClientsLost as error:
                 assert workers
@@ -131,6 +132,15 @@ class Server:
                     reason = f"client actors died {restarts} times after round {furthest}: {error}"
                     return write_run(store, run_row(plan, "failed", error=reason), {})
                 yield replace(self._latest, note="a client actor was lost; restarting the clients")
+
+
+def _workers(name: str, placement: Placement, job: Job | None) -> "Workers | TrainWorkers":
+    """Ray Train cannot run inside a trial's placement group: there, one client actor does it."""
+    if job and job.plan.pooled:
+        from fedtap.cluster.train import TrainWorkers
+
+        return TrainWorkers(job.plan, placement)
+    return Workers(name, placement)
 
 
 def start(name: str, placement: Placement, job: Job | None = None, **options: Any) -> Handle:

@@ -43,7 +43,7 @@ def connect(address: str | None, **resources: Any) -> Iterator[None]:
         stack.enter_context(environment({}))
         try:
             if is_private(address):
-                _start_private(stack, resources)
+                _start_private(stack.enter_context(loopback_only()), resources)
             else:
                 _join(address or os.environ["RAY_ADDRESS"])
             yield
@@ -58,22 +58,34 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
         yield
 
 
-def _start_private(stack: ExitStack, resources: dict[str, Any]) -> None:
-    # Ray asks cloud metadata services which cloud it is on, unless it finds this file in HOME.
-    home = stack.enter_context(TemporaryDirectory(prefix="fedtap-"))
-    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    real_home = str(Path.home())
-    os.environ.pop("RAY_AUTH_TOKEN_PATH", None)
-    os.environ.update(
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # despite its name: loopback only, on any system
-        RAY_USAGE_STATS_ENABLED="0",
-        RAY_AUTH_TOKEN=token_hex(32),
-        PYTHONUSERBASE=site.getuserbase(),
-    )
-    stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    AuthenticationTokenLoader.instance().reset_cache()
-    stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-    os.environ["HOME"] = home
+@contextmanager
+def loopback_only() -> Iterator[str]:
+    """Ray processes started in here listen on loopback, want a fresh token and report nothing.
+
+    They must also be started with the folder that this gives as their HOME: Ray asks cloud
+    metadata services which cloud it is on, unless it finds a certain file there.
+    """
+    variables = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: loopback, on any system
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_TOKEN": token_hex(32),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+    with (
+        TemporaryDirectory(prefix="fedtap-") as home,
+        environment(variables),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        AuthenticationTokenLoader.instance().reset_cache()
+        try:
+            yield home
+        finally:
+            AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _start_private(home: str, resources: dict[str, Any]) -> None:
+    real_home, os.environ["HOME"] = str(Path.home()), home
     try:
         ray.init(
             address="local",

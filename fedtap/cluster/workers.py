@@ -1,6 +1,6 @@
 """The client actors of one server: starting them, and ending them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray.util.placement_group import PlacementGroup
@@ -8,6 +8,9 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from fedtap.cluster.placement import Placement
 from fedtap.federation.plan import Plan
+
+if TYPE_CHECKING:
+    from fedtap.federation.host import Clients
 
 Handle = Any
 """Of an actor. Ray makes its methods at run time, so they cannot be typed."""
@@ -47,6 +50,11 @@ class Workers:
                 for index in range(self.placement.workers)
             ]
         return bool(self.actors)
+
+    def clients(self, plan: Plan) -> "Clients":
+        from fedtap.cluster.remote import RemoteClients
+
+        return RemoteClients(self.actors, plan)
 
     def kill(self) -> None:
         while self.actors:

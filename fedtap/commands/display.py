@@ -48,6 +48,8 @@ class Display:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self._bar.stop()
+        if kind is KeyboardInterrupt:
+            self.note("Interrupted. The same command resumes.")
 
     def note(self, text: str) -> None:
         if text and text != self._last_note:

@@ -9,7 +9,7 @@ from fedtap.commands import launch
 from fedtap.commands.display import Display
 from fedtap.commands.summary import run_table
 from fedtap.errors import RunError
-from fedtap.federation.host import Host
+from fedtap.federation.host import open_host
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
 from fedtap.federation.progress import Progress
@@ -33,7 +33,7 @@ def run(
             display.note(f"This run is already done in {store.location}.")
         elif inline:
             display.note(f"{_headline(plan)}, in this process.")
-            watch(play(plan, store, Host), display)
+            watch(play(plan, store, open_host), display)
         else:
             placement, job = place([plan], hardware), Job(plan, store)
             display.note(f"{_headline(plan)}, in {placement}.")

@@ -16,7 +16,7 @@ from fedtap.federation.planner import Planner
 from fedtap.results.load import Results, load_results
 from fedtap.results.store import Store
 from fedtap.results.tables import Row
-from fedtap.sweeps.search import Search
+from fedtap.sweeps.search import Planning, Search
 from fedtap.sweeps.space import Space
 
 FAILURES_SHOWN = 10
@@ -27,8 +27,8 @@ GUIDED_WAVES = 4
 def sweep(
     space: Space, out: launch.Location | None, address: str | None, display: Display
 ) -> Results:
-    planner = Planner(display.caching)
-    examples = [planner.plan(scenario) for scenario in space.examples]
+    planner = Planner(display.caching).plan
+    examples = [planner(scenario) for scenario in space.examples]
     store, stored = launch.open_output(out, space.name)
     with launch.hardware(address, examples, display) as hardware:
         search = make_search(space, planner, hardware.device, stored)
@@ -51,7 +51,7 @@ def sweep(
     return _conclude(search, store, display)
 
 
-def make_search(space: Space, planner: Planner, device: Device, stored: list[Row]) -> Search:
+def make_search(space: Space, planner: Planning, device: Device, stored: list[Row]) -> Search:
     if space.settings.search == "optuna":
         from fedtap.sweeps.guided import GuidedSearch
 

@@ -27,13 +27,12 @@ def read_layers(path: Path, extending: tuple[Path, ...] = ()) -> list[Layer]:
         raise InputError(f"{extending[-1]}: extends={path.name} goes round in a circle")
     content = {"name": path.stem} | read_yaml(path)
     base = content.pop("extends", None)
-    below = (
-        read_layers(find("scenario", str(base), path.parent), (*extending, path)) if base else []
-    )
     try:
-        return [*below, flatten(content, path.parent)]
+        below = find("scenario", str(base), path.parent) if base else None
+        layer = flatten(content, path.parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    return [*(read_layers(below, (*extending, path)) if below else []), layer]
 
 
 def flatten(content: Mapping[Any, Any], folder: Path = Path()) -> Layer:

@@ -12,7 +12,7 @@ from pydantic import PositiveInt, model_validator
 from fedtap.data.decode import PICTURES
 from fedtap.data.source import Source, SplitName
 from fedtap.errors import InputError
-from fedtap.settings import UserPath
+from fedtap.settings import BadKey, UserPath
 
 Listing = dict[str, list[str]]
 """File names below a folder, by sample id."""
@@ -33,7 +33,7 @@ class FileSource(Source):
         @classmethod
         def _root_is_given(cls, values: Any) -> Any:
             if isinstance(values, dict) and values.get("root") in (None, ""):
-                raise ValueError("this data set is read from disk: pass data.root=/path/to/it")
+                raise BadKey("root", "", "it is missing. For this data set, pass data.root=FOLDER")
             return values
 
     options: Options

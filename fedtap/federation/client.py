@@ -7,17 +7,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fedtap.data.augment import training_batch
+from fedtap.federation import flops
+from fedtap.federation.feed import Feed
 from fedtap.federation.scoring import score
 from fedtap.federation.setup import Setup
 from fedtap.federation.timeline import Member, learning_rate
 from fedtap.methods.base import Message, Method
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import seeded
-from fedtap.seeding import generator
-
-AUGMENTED_PIXELS = 1 << 18
-"""Small images are augmented several batches at a time, up to this many pixels."""
 
 
 class Trained(NamedTuple):
@@ -32,7 +29,7 @@ class Client:
         self.start: dict[str, Tensor] = {}
         self.memory: dict[str, Tensor] = {}
         self._member, self._setup, self._method = member, setup, method
-        self._shard = setup.shard(member)
+        self._feed = Feed(setup, member, device)
         train, task = setup.scenario.train, setup.tasks[member.task]
         self.learners = {
             track: Learner(
@@ -53,24 +50,7 @@ class Client:
         return self.learners[self._method.tracks[-1]]
 
     def batches(self) -> Iterator[Batch]:
-        setup, scenario = self._setup, self._setup.scenario
-        size, data = scenario.train.batch_size, setup.dataset.train
-        label, look = scenario.label_of(self.task_name), self._shard.look(self.round)
-        drawn = self._shard.draw(self.round, setup.steps * size)
-        rng = generator(scenario.seed, "augment", self.id, self.round)
-        at_once = size * max(1, AUGMENTED_PIXELS // (size * math.prod(scenario.data.size)))
-        for first in range(0, len(drawn), at_once):
-            chunk = drawn[first : first + at_once]
-            images, targets = training_batch(
-                [data.get("image", index) for index in chunk],
-                [data.get(label, index) for index in chunk],
-                self.learner.task,
-                scenario.data,
-                rng,
-                self.device,
-                look,
-            )
-            yield from map(Batch, images.split(size), targets.split(size))
+        return self._feed.batches(self.round)
 
     def receive(self, message: Message) -> None:
         if message:
@@ -99,16 +79,23 @@ class Client:
             for split in splits
         }
 
+    def flops(self) -> int:
+        """Of the coming round's training: a copy of this client takes one step of it."""
+        twin = Client(self._member, self._setup, self._method, self.device)
+        twin.load_state(self.state())
+        twin.round, twin._feed.steps = self.round, 1
+        return self._feed.steps * flops.count(twin.train)
+
     def model(self) -> dict[str, Tensor]:
         """The weights and buffers of the network that is scored."""
-        return _on_cpu(self.scored.network.state_dict())
+        return on_cpu(self.scored.network.state_dict())
 
     def state(self) -> dict[str, Any]:
         """Everything that lasts from one round to the next, on the CPU."""
         learners = {track: learner.state() for track, learner in self.learners.items()}
         return {
-            "learners": {track: _on_cpu(state) for track, state in learners.items()},
-            "memory": _on_cpu(self.memory),
+            "learners": {track: on_cpu(state) for track, state in learners.items()},
+            "memory": on_cpu(self.memory),
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
@@ -117,5 +104,5 @@ class Client:
         self.memory = {name: t.to(self.device, copy=True) for name, t in state["memory"].items()}
 
 
-def _on_cpu(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def on_cpu(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: tensor.detach().cpu() for name, tensor in tensors.items()}

@@ -9,6 +9,7 @@ from fedtap.errors import RunError
 from fedtap.federation.client import Client
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import open_plan
+from fedtap.federation.pooled import PooledHost
 
 Arguments = dict[int, tuple[Any, ...]]
 
@@ -64,3 +65,7 @@ class Host:
                 client.load_state(self._parked.pop(id))
             self._resident[id] = client
         return self._resident[id]
+
+
+def open_host(plan: Plan) -> Clients:
+    return PooledHost(plan) if plan.pooled else Host(plan)

@@ -30,7 +30,7 @@ class Ledger:
         self.tables["rounds"].append(row | dict.fromkeys(counters, 0))
 
     def count(self, column: str, amount: float) -> None:
-        self.current[column] += amount
+        self.current[column] = self.current.get(column, 0) + amount
 
     def measure(
         self, client: int, split: str, metrics: dict[str, float], final: bool = False

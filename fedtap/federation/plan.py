@@ -40,6 +40,7 @@ class Plan:
     cache_key: str
     import_roots: tuple[str, ...]
     footprint: Footprint
+    pooled: bool
     device: str = "cpu"
     point: dict[str, Any] | None = None
     """In a sweep, the values of the swept keys."""

@@ -1,6 +1,7 @@
 """Checks scenarios against their data and weights, before Ray starts."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
@@ -24,32 +25,15 @@ class Planner:
         self._models: dict[str, Rehearsal] = {}
 
     def plan(self, scenario: Scenario) -> Plan:
-        config, cast = scenario.model_dump(mode="json"), Cast(scenario)
-        for name, values in config["tasks"].items():
-            options = cast.tasks[name].options.model_dump(mode="json")
-            values.update(
-                label=scenario.label_of(name), weight=options.pop("weight"), options=options
-            )
         setup = self.setup(scenario)
-        config["train"]["samples_per_round"] = setup.samples_per_round
+        setup.check()
         key = repr((scenario.model, scenario.data.size, setup.dataset.key))
         if key not in self._models:
-            self._models[key] = rehearse(setup)
-        model = self._models[key]
-        setup.check()
-        return Plan(
-            config=config,
-            code=fingerprint.code(scenario),
-            data_fingerprint=setup.dataset.fingerprint,
-            weights_fingerprint=model.fingerprint,
-            cache_key=setup.dataset.key,
-            import_roots=tuple(
-                str(fingerprint.import_root(p)) for p in fingerprint.plugins(scenario)
-            ),
-            footprint=Footprint(
-                model.weights * len(setup.method().tracks),
-                model.activations * scenario.train.batch_size,
-            ),
+            self._models[key] = rehearse(setup, setup.dataset.test.sizes.max(0).tolist())
+        plan = outline(setup, self._models[key])
+        plan.config["train"]["samples_per_round"] = setup.samples_per_round
+        return replace(
+            plan, data_fingerprint=setup.dataset.fingerprint, cache_key=setup.dataset.key
         )
 
     def setup(self, scenario: Scenario) -> Setup:
@@ -58,6 +42,27 @@ class Planner:
         if key not in self._datasets:
             self._datasets[key] = cache.prepare(scenario.source, fields, self._caching)
         return Setup(scenario, self._datasets[key])
+
+
+def outline(cast: Cast, model: Rehearsal) -> Plan:
+    """A plan but for its data."""
+    scenario, method = cast.scenario, cast.method()
+    config = scenario.model_dump(mode="json")
+    for name, values in config["tasks"].items():
+        options = cast.tasks[name].options.model_dump(mode="json")
+        values.update(label=scenario.label_of(name), weight=options.pop("weight"), options=options)
+    return Plan(
+        config=config,
+        code=fingerprint.code(scenario),
+        data_fingerprint="",
+        weights_fingerprint=model.fingerprint,
+        cache_key="",
+        import_roots=tuple(str(fingerprint.import_root(p)) for p in fingerprint.plugins(scenario)),
+        footprint=Footprint(
+            model.weights * len(method.tracks), model.activations * scenario.train.batch_size
+        ),
+        pooled=method.pooled,
+    )
 
 
 def open_plan(plan: Plan) -> Setup:

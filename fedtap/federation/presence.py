@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Annotated, Any
 
-from pydantic import PlainValidator
+from pydantic import BeforeValidator
 
 from fedtap.errors import suggest
 
@@ -36,7 +36,7 @@ def _is_range(pair: Any) -> bool:
     )
 
 
-Presence = Annotated[str | Ranges, PlainValidator(_parse)]
+Presence = Annotated[str | Ranges, BeforeValidator(_parse)]
 
 
 def tenths(count: int, rounds: int) -> int:

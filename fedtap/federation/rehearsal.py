@@ -1,5 +1,6 @@
 """One forward pass before training, to try the encoder and to size the network."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fedtap.errors import InputError
-from fedtap.federation.setup import Setup
+from fedtap.federation.cast import Cast
 from fedtap.models.network import Network
 from fedtap.models.settings import SMALL
 
@@ -20,11 +21,12 @@ class Rehearsal(NamedTuple):
     """Bytes per image."""
 
 
-def rehearse(setup: Setup) -> Rehearsal:
-    model, size = setup.scenario.model, setup.scenario.data.size
-    widest = max(setup.tasks, key=lambda name: setup.tasks[name].outputs)
-    network = setup.network(widest).eval()
-    height, width = setup.dataset.test.sizes.max(0).clip(min=size).tolist()
+def rehearse(cast: Cast, largest: Sequence[int] = (0, 0)) -> Rehearsal:
+    """`largest` is the greatest height and width among the images that will be scored."""
+    model, size = cast.scenario.model, cast.scenario.data.size
+    widest = max(cast.tasks, key=lambda name: cast.tasks[name].outputs)
+    network = cast.network(widest).eval()
+    height, width = map(max, size, largest)
     try:
         activations = _activations(network, size)
         if (height, width) != size:

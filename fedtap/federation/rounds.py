@@ -5,12 +5,15 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
+from fedtap.federation import flops
 from fedtap.federation.host import Clients
 from fedtap.federation.ledger import Ledger
 from fedtap.federation.setup import Setup
 from fedtap.federation.timeline import Member
-from fedtap.methods.base import Message
+from fedtap.methods.base import Message, Method
 from fedtap.models.network import seeded
+
+Downloads = dict[int, Message]
 
 
 class Rounds:
@@ -53,16 +56,20 @@ class Rounds:
     def timed(self, phase: str) -> Iterator[None]:
         start = perf_counter()
         yield
-        self.ledger.count(f"seconds_{phase}", perf_counter() - start)
+        seconds = perf_counter() - start
+        self.ledger.count(f"seconds_{phase}", seconds)
+        self.ledger.count("seconds", seconds)
 
     def _open(self, present: list[Member]) -> None:
         arrivals = [member.id for member in present if self.round - 1 not in member.present]
-        with self.timed("aggregate"), self._seeded("open"):
-            downloads = self.method.open_round(self.round, [m.id for m in present], arrivals)
+        ids = [member.id for member in present]
+        downloads = self._serve("open", lambda method: method.open_round(self.round, ids, arrivals))
         self._deliver({client: message for client, message in downloads.items() if message})
         self._measure_forgetting([m for m in present if m.returns_in(self.round)], whole=False)
 
     def _train_and_aggregate(self, present: list[Member]) -> None:
+        if self.setup.scenario.eval.flops:
+            self.ledger.count("flops", sum(self._call("flops", present).values()))
         with self.timed("train"):
             trained = self._call("train", present)
         uploads = {client: upload for client, (_, upload) in trained.items()}
@@ -72,14 +79,20 @@ class Rounds:
 
         if self.setup.scenario.eval.when == "before-aggregation":
             self._score(present)
-        with self.timed("aggregate"), self._seeded("aggregate"):
-            downloads = self.method.aggregate(self.round, uploads)
+        downloads = self._serve("aggregate", lambda method: method.aggregate(self.round, uploads))
         self.ledger.observe(self.method.observation)
         self._deliver({client: downloads.get(client, {}) for client in uploads})
         if self.setup.scenario.eval.when == "after-aggregation":
             self._score(present)
 
-    def _deliver(self, downloads: dict[int, Message]) -> None:
+    def _serve(self, purpose: str, step: Callable[[Method], Downloads]) -> Downloads:
+        if self.setup.scenario.eval.flops:
+            with self._seeded(purpose):
+                self.ledger.count("flops", flops.on_server(self.method, step))
+        with self.timed("aggregate"), self._seeded(purpose):
+            return step(self.method)
+
+    def _deliver(self, downloads: Downloads) -> None:
         self.ledger.count("bytes_down", _bytes(downloads))
         with self.timed("download"):
             self.clients.call("receive", self.round, {c: (m,) for c, m in downloads.items()})

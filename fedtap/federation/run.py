@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import takewhile
-from time import perf_counter
 
 import torch
 
@@ -80,13 +79,10 @@ def _advance(rounds: Rounds, checkpoints: Checkpoints) -> Iterator[Progress]:
     else:
         rounds.prepare()
     while rounds.round < total:
-        start = perf_counter()
         rounds.play()
-        rounds.ledger.count("seconds", perf_counter() - start)
         if rounds.round < total and checkpoints.due(rounds.round):
             with rounds.timed("checkpoint"):
                 checkpoints.save(rounds)
-            rounds.ledger.count("seconds", rounds.ledger.current["seconds_checkpoint"])
         yield _progress(rounds)
 
 

@@ -67,6 +67,10 @@ class Scenario(Settings):
     def label_of(self, task: str) -> str:
         return self.tasks[task].label or task
 
+    @classmethod
+    def groups(cls) -> dict[str, type[Settings]]:
+        return super().groups() | {"method": METHODS.options(MethodSettings().name)}
+
     @field_validator("data", "method", mode="before")
     @classmethod
     def _by_name(cls, values: Any, info: ValidationInfo) -> Any:

@@ -38,6 +38,8 @@ class EvalSettings(Settings):
     """How many odsF tries."""
     threads: PositiveInt = 1
     """How many images odsF works on at once, in each actor."""
+    flops: bool = False
+    """Count each round's floating-point operations. The time this takes is not recorded."""
     when: Literal["before-aggregation", "after-aggregation"] = "before-aggregation"
 
 

@@ -13,6 +13,7 @@ METHODS: "Registry[Method]" = Registry(
     {
         "fedtap": "fedtap.methods.fedtap.method:FedTAP",
         "fedtap-literal": "fedtap.methods.fedtap.method:LiteralFedTAP",
+        "central": "fedtap.methods.central:Central",
         "local": "fedtap.methods.local:Local",
         "fedavg": "fedtap.methods.fedavg:FedAvg",
         "fedavg-encoder": "fedtap.methods.fedavg:FedAvgEncoder",

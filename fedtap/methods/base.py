@@ -85,6 +85,8 @@ class Method:
     """The names of anything else that a client uploads."""
     tracks: ClassVar[tuple[str, ...]] = ("main",)
     """The networks that a client trains. The first is exchanged and the last is scored."""
+    pooled: ClassVar[bool] = False
+    """Whether, instead of all this, clients pool their data and train one model together."""
 
     def __init__(self, options: Any, federation: Federation) -> None:
         self.options = options

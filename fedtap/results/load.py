@@ -53,7 +53,7 @@ def read_runs(store: Store, run_ids: Collection[str] | None = None) -> pa.Table:
         raise InputError(f"{store.location} has no results. Give the --out of a run or a sweep.")
     stored = {name.removesuffix(".parquet") for name in names}
     wanted = stored if run_ids is None else stored & {*run_ids, EMPTY}
-    return _read(store, "runs", sorted(wanted)).sort_by("finished")
+    return _read(store, "runs", sorted(wanted, key=lambda name: name != EMPTY)).sort_by("finished")
 
 
 def _read(store: Store, table: str, names: list[str]) -> pa.Table:

@@ -21,6 +21,8 @@ def create_tables(store: Store) -> None:
     try:
         if store.exists(_file("runs", EMPTY)):
             check_version(store, _read(store, EMPTY).schema)
+        else:
+            _check_vacant(store)
         for table in SCHEMAS:
             _write(store, table, EMPTY, [])
     except (StoreError, OSError) as error:
@@ -29,6 +31,17 @@ def create_tables(store: Store) -> None:
             f"cannot write to {store.location}: {getattr(cause, 'strerror', None) or cause}. "
             "Choose another place with --out."
         ) from None
+
+
+def _check_vacant(store: Store) -> None:
+    """Other files in a table's folder would stop pandas from reading it."""
+    for table in SCHEMAS:
+        for name in store.names(table):
+            if not name.startswith(".") and not name.endswith(".parquet"):
+                raise InputError(
+                    f"{store.location}/{table} already holds {name}, which is not fedtap's. "
+                    "Choose another place with --out."
+                )
 
 
 def check_tables(store: Store) -> None:

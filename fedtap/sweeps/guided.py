@@ -15,10 +15,9 @@ from optuna.trial import TrialState
 
 from fedtap.errors import InputError
 from fedtap.federation.plan import Device, Plan
-from fedtap.federation.planner import Planner
 from fedtap.results.tables import Row
 from fedtap.seeding import derive_seed
-from fedtap.sweeps.search import Candidate, Search
+from fedtap.sweeps.search import Candidate, Planning, Search
 from fedtap.sweeps.settings import Range
 from fedtap.sweeps.space import Point, Space
 
@@ -32,7 +31,7 @@ ATTEMPTS = 200
 class GuidedSearch(Search):
     """Optuna is told a point's mean hold-out score over its seeds; it fails if any seed does."""
 
-    def __init__(self, space: Space, planner: Planner, device: Device, stored: list[Row]) -> None:
+    def __init__(self, space: Space, planner: Planning, device: Device, stored: list[Row]) -> None:
         super().__init__(space, planner, device, stored)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.study = optuna.create_study(direction="maximize")

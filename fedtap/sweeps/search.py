@@ -1,13 +1,16 @@
 """The state of a sweep: its points, what is known of them, and what runs next."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from fedtap.federation.plan import Device, Plan
-from fedtap.federation.planner import Planner
+from fedtap.federation.scenario import Scenario
 from fedtap.results.tables import Row
 from fedtap.sweeps.space import Point, Space
+
+Planning = Callable[[Scenario], Plan]
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Candidate:
 class Search:
     """Goes through a fixed list of points. Only the stored rows say what is already done."""
 
-    def __init__(self, space: Space, planner: Planner, device: Device, stored: list[Row]) -> None:
+    def __init__(self, space: Space, planner: Planning, device: Device, stored: list[Row]) -> None:
         self.space, self._planner, self._device = space, planner, device
         self.candidates: dict[str, Candidate] = {}
         """By the id of the first seed's run, so points that differ in ignored settings are one."""
@@ -52,7 +55,7 @@ class Search:
 
     def candidate(self, point: Point) -> Candidate:
         scenarios = [self.space.scenario(point, seed) for seed in self.space.settings.seeds]
-        plans = [self._planner.plan(scenario).on(self._device) for scenario in scenarios]
+        plans = [self._planner(scenario).on(self._device) for scenario in scenarios]
         used = {key: value for key, value in point.items() if self.space.uses(plans[0].config, key)}
         return Candidate(used, tuple(replace(plan, point=used) for plan in plans))
 

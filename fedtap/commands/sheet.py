@@ -1,0 +1,102 @@
+"""`fedtap sheet`: a contact sheet of test images, their labels and a run's predictions."""
+
+from io import BytesIO
+
+import numpy as np
+import safetensors.torch
+import torch
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from fedtap.commands import launch
+from fedtap.commands.display import Display
+from fedtap.federation.export import Model, model_file
+from fedtap.federation.plan import Device, Plan
+from fedtap.federation.planner import Planner
+from fedtap.federation.scenario import Scenario
+from fedtap.results.tables import Row
+from fedtap.tasks.label import IGNORE, Label
+
+CELL_INCHES = 1.5
+_QUALITATIVE = [colormaps[name](np.arange(20))[:, :3] for name in ("tab20", "tab20b", "tab20c")]
+CLASS_COLOURS = np.resize(np.concatenate([np.zeros((1, 3)), *_QUALITATIVE]), (256, 3))
+
+
+def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: Display) -> None:
+    planner = Planner(display.caching)
+    plan, setup = planner.plan(scenario), planner.setup(scenario)
+    store, stored = launch.open_output(out, scenario.name)
+    run_id, test = _finished_run(plan, stored), setup.dataset.test
+    indices = np.unique(np.linspace(0, len(test) - 1, count).astype(int))
+    images = [test.get("image", index) for index in indices]
+    rows = {"image": images}
+    for name, task in setup.tasks.items():
+        truths = [test.get(scenario.label_of(name), index) for index in indices]
+        rows[name] = [paint(truth, task.label, truth) for truth in truths]
+        client = next(member.id for member in setup.members if member.task == name)
+        if run_id and store.exists(model_file(run_id, client)):
+            model = Model(scenario, client).eval()
+            model.network.load_state_dict(
+                safetensors.torch.load(store.read(model_file(run_id, client)))
+            )
+            guesses = [decode(model([image])[0], task.label) for image in images]
+            rows[f"{name}\nclient {client}"] = [
+                paint(g, task.label, t) for g, t in zip(guesses, truths, strict=True)
+            ]
+    store.write("sheet.png", _draw(rows, [test.ids[index] for index in indices]))
+    if len(rows) == len(setup.tasks) + 1:
+        why = "kept no models (execution.save_models)" if run_id else "is not done there"
+        display.note(f"No predictions: the run with these settings {why}.")
+    display.show(f"{store.location}/sheet.png")
+
+
+def decode(output: Tensor, label: Label) -> np.ndarray:
+    """A network's output, outputs×H×W, in the form of a stored label; edges stay soft."""
+    match label.kind:
+        case "normals":
+            return torch.nn.functional.normalize(output, dim=0).permute(1, 2, 0).numpy()
+        case "edge":
+            return output[0].sigmoid().numpy()
+        case "depth":
+            return output[0].numpy()
+    return output.argmax(0).numpy()
+
+
+def paint(values: np.ndarray, label: Label, truth: np.ndarray) -> np.ndarray:
+    """RGB from 0 to 1, with ignored pixels grey. Depth is scaled by the truth's farthest."""
+    if label.kind == "normals":
+        colours, ignored = (values.astype(float) + 1) / 2, ~values.any(-1)
+    elif label.kind == "depth":
+        colours, ignored = colormaps["viridis"](values / (truth.max() or 1))[..., :3], values == 0
+    elif label.kind in ("sal", "edge"):
+        colours, ignored = np.dstack(3 * [values.astype(float)]), values == IGNORE
+    else:
+        colours, ignored = CLASS_COLOURS[values], values == IGNORE
+    return np.where(np.expand_dims(ignored, -1), 0.5, colours).clip(0, 1)
+
+
+def _finished_run(plan: Plan, stored: list[Row]) -> str | None:
+    """The latest with these settings, whatever code and device it had."""
+    ids = {plan.on(Device(bfloat16=mixed)).settings_id for mixed in (False, True)}
+    done = [
+        row["run_id"] for row in stored if row["settings_id"] in ids and row["status"] == "done"
+    ]
+    return done[-1] if done else None
+
+
+def _draw(rows: dict[str, list[np.ndarray]], titles: list[str]) -> bytes:
+    height, width = rows["image"][0].shape[:2]
+    size = CELL_INCHES * len(titles) + 0.5, CELL_INCHES * height / width * len(rows) + 0.3
+    figure = Figure(size, layout="constrained")
+    grid = figure.subplots(
+        len(rows), len(titles), squeeze=False, subplot_kw={"xticks": [], "yticks": []}
+    )
+    for cells, (name, pictures) in zip(grid, rows.items(), strict=True):
+        cells[0].set_ylabel(name, parse_math=False)
+        for cell, picture in zip(cells, pictures, strict=True):
+            cell.imshow(picture)
+    for cell, title in zip(grid[0], titles, strict=True):
+        cell.set_title(title, fontsize=8, parse_math=False)
+    figure.savefig(png := BytesIO(), format="png", dpi=130)
+    return png.getvalue()

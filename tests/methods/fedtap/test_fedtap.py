@@ -1,0 +1,139 @@
+from math import e
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from fedtap import InputError
+from fedtap.config.files import bundled
+from fedtap.methods.base import Federation
+from fedtap.methods.fedtap.method import FedTAP, LiteralFedTAP
+from fedtap.models.flat import FlatWeights
+from fedtap.sweeps.space import load_space
+
+
+def network(width):
+    parts = {part: nn.Linear(width, 1, bias=False) for part in ("encoder", "decoder")}
+    for part in parts.values():
+        nn.init.ones_(part.weight)
+    return nn.ModuleDict(parts)
+
+
+def server(kind=FedTAP, width=2, **options):
+    federation = Federation(0, 20, {}, ["any"], lambda task: network(width))
+    method = kind(kind.Options(**options), federation)
+    method.prepare()
+    return method
+
+
+def random_uploads(rng, tasks, width):
+    """Two clients per task, whose decoder updates scatter around their task's direction."""
+    directions = np.random.default_rng(0).normal(size=(5, width))
+    return {
+        2 * task + twin: {
+            "encoder": torch.from_numpy(rng.normal(size=width)).float(),
+            "decoder": torch.from_numpy(directions[task] + rng.normal(size=width)).float(),
+        }
+        for task in tasks
+        for twin in (0, 1)
+    }
+
+
+def test_a_printed_round_by_hand():
+    method = server(LiteralFedTAP, d=2, tpl=False, apa=False)
+    method.state["matrices"] = {"encoder": 2 * torch.eye(2), "decoder": torch.eye(2)}
+    ids = torch.arange(2)
+    method.state["pools"]["shared"].update(
+        vectors=torch.eye(2).double(), ids=ids, added=ids, selected=ids
+    )
+    uploads = {
+        0: {"encoder": torch.tensor([3.0, 0]), "decoder": torch.tensor([0.0, 4])},
+        1: {"encoder": torch.tensor([5.0, 0]), "decoder": torch.tensor([2.0, 0])},
+    }
+    downloads = method.aggregate(1, uploads)
+    near = e / (e + 1)  # 0.73 ≥ τ_k, so each decoder selects one prototype
+    assert downloads[0]["encoder.step"].tolist() == pytest.approx([2 * near, 2 * (1 - near)])
+    assert downloads[0]["decoder.step"].tolist() == [0, 2.5]
+    assert downloads[1]["decoder.step"].tolist() == [1.5, 0]
+
+
+@pytest.mark.parametrize(("kind", "expected"), [(FedTAP, 11), (LiteralFedTAP, 13)])
+def test_eq_2_adds_to_the_trained_weights_and_the_default_to_the_start(kind, expected):
+    weights = FlatWeights(network(2))
+    client = SimpleNamespace(
+        learner=SimpleNamespace(weights=weights), start={"encoder": weights["encoder"].clone()}
+    )
+    weights["encoder"].fill_(3)
+    server(kind).receive(client, {"encoder.step": torch.full((2,), 10.0)})
+    assert weights["encoder"].tolist() == [expected] * 2
+
+
+def test_a_lone_client_keeps_its_own_update():
+    upload = {"encoder": torch.tensor([1.0, 2]), "decoder": torch.tensor([3.0, -4])}
+    method = server()
+    download = method.aggregate(1, {7: upload})[7]
+    assert download["encoder.step"].tolist() == [1, 2]
+    assert download["decoder.step"].tolist() == [3, -4]
+    assert method.welcome(0)["encoder"].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_order_of_clients_does_not_matter(seed):
+    uploads = random_uploads(np.random.default_rng(seed), range(3), 300)
+    forward = server(width=300).aggregate(1, uploads)
+    backward = server(width=300).aggregate(1, dict(reversed(uploads.items())))
+    for client in uploads:
+        torch.testing.assert_close(forward[client], backward[client])
+
+
+def test_the_pool_grows_for_a_new_task_and_sheds_a_left_one():
+    method, rng, history = server(width=2000, M=2), np.random.default_rng(1), {}
+    for round in range(1, 21):
+        tasks = [0, 1] if round <= 4 else [0] if round <= 15 else [0, 2]
+        method.aggregate(round, random_uploads(rng, tasks, 2000))
+        history[round] = method.observation.prototypes
+    assert [round for round, rows in history.items() if any(r["added"] for r in rows)] == [1, 16]
+    assert [round for round, rows in history.items() if any(r["pruned"] for r in rows)] == [13]
+    assert [row["clients"] for row in history[20]] == [[0, 1], [4, 5]]
+
+
+def test_the_default_keeps_nothing_larger_than_the_model():
+    method = server(width=50_000)
+    method.aggregate(1, random_uploads(np.random.default_rng(0), [0], 50_000))
+    assert set(method.state) == {"encoder", "pools"}
+    assert method.state["pools"]["shared"]["vectors"].shape == (10, 256)
+
+
+def test_dense_projections_that_do_not_fit_name_a_d_that_does(run_tiny):
+    with pytest.raises(InputError, match=r"method.d=10000000: .* GB .* method.d=\d+ fits"):
+        run_tiny("method.name=fedtap-literal", "method.d=10000000")
+
+
+@pytest.fixture(scope="module")
+def outcome(run_tiny):
+    """Short patience and a high δ_add make pruning and addition happen within five rounds."""
+    base = "method.patience=2", "method.delta_add=0.5", "method.d=32", "eval.every=0"
+    return lambda *overrides: run_tiny(*base, *overrides).runs.loc[0, "score"]
+
+
+@pytest.fixture(scope="module")
+def default_outcome(outcome):
+    return outcome()
+
+
+def switches():
+    """Every value that a bundled ablation tries, other than the default."""
+    defaults = {f"method.{key}": value for key, value in FedTAP.Options()}
+    spaces = [load_space(name) for name in bundled("tune space") if name.startswith("ablation")]
+    tried = {(key, value) for space in spaces for key, axis in space.axes.items() for value in axis}
+    changes = [f"{k}={v}" for k, v in tried if v != defaults[k] and k != "method.name"]
+    return sorted(changes)
+
+
+@pytest.mark.parametrize(
+    "change", [*switches(), "method.M=3", "method.tau_k=0.95", "method.delta_add=0.1"]
+)
+def test_each_switch_changes_the_outcome(change, outcome, default_outcome):
+    assert outcome(change) != default_outcome
