@@ -69,7 +69,7 @@ def test_bad_input_exits_2(arguments, message, fedtap):
 
 def test_list_names_what_is_bundled(fedtap):
     status, output = fedtap("list")
-    assert status == 0 and {"pascal-main", "tau_k", "fedavg-encoder,", "nyud,"} <= set(
+    assert status == 0 and {"pascal-main", "tau_k", "fedavg,", "nyud,"} <= set(
         output.split()
     )
 
