@@ -78,9 +78,9 @@ def _import(location: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """The module is named after its text, so that an edited file is imported anew."""
+    """The module is named after its path and text, so that an edited file is imported anew."""
     source = path.read_bytes()
-    name = f"fedtap_plugin_{sha256(source).hexdigest()[:16]}"
+    name = f"fedtap_plugin_{sha256(bytes(path) + source).hexdigest()[:16]}"
     if name not in sys.modules:
         module = ModuleType(name)
         module.__file__ = str(path)

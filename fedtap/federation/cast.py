@@ -19,7 +19,12 @@ class Cast:
     def method(self) -> Method:
         scenario, client_tasks = self.scenario, [member.task for member in self.members]
         federation = Federation(
-            scenario.seed, scenario.rounds, self.tasks, client_tasks, self.network
+            scenario.seed,
+            scenario.rounds,
+            self.tasks,
+            client_tasks,
+            self.network,
+            scenario.data.size,
         )
         return METHODS[scenario.method.name](scenario.method, federation)
 

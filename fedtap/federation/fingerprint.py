@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from hashlib import sha256
 from importlib.util import resolve_name
+from itertools import accumulate
 from pathlib import Path
 
 from fedtap.data import SOURCES
@@ -43,7 +44,8 @@ def code(scenario: Scenario) -> str:
     """The source of fedtap's training code and of the scenario's plug-ins."""
     pieces = [_own_code()]
     for plugin in plugins(scenario):
-        pieces += map(_source, _modules(plugin.__module__, import_root(plugin), set()))
+        file = Path(str(sys.modules[plugin.__module__].__file__)).resolve()
+        pieces += _sources(plugin.__module__, file, import_root(plugin), set())
     return digest(pieces)
 
 
@@ -53,33 +55,36 @@ def _own_code() -> str:
     return digest(file.read_text("utf-8") for file in [PACKAGE / "seeding.py", *files])
 
 
-@cache
-def _source(module: str) -> str:
-    """As first seen, because that is what this process goes on running after an edit."""
-    return sha256(Path(str(sys.modules[module].__file__)).read_bytes()).hexdigest()
+def _sources(name: str, file: Path, root: Path, seen: set[Path]) -> Iterator[str]:
+    """Hashes of a module, and of those that it imports from the same folder or package.
 
-
-def _modules(name: str, root: Path, seen: set[str]) -> Iterator[str]:
-    """A module, and those that it imports from the same folder or package."""
-    seen.add(name)
-    yield name
-    for other in _imported_modules(name):
-        top = root / other.partition(".")[0]
-        file = Path(getattr(sys.modules.get(other), "__file__", None) or "").resolve()
-        beside = file == top.with_suffix(".py") or file.is_relative_to(top)
-        installed = "site-packages" in root.parts and top.name != name.partition(".")[0]
-        if beside and not installed and top != PACKAGE and other not in seen:
-            yield from _modules(other, root, seen)
+    They are found on disk, since one that a function imports may or may not be loaded yet.
+    """
+    seen.add(file)
+    source, imports = _read(name, file)
+    yield source
+    for other in imports:
+        top, path = other.partition(".")[0], root.joinpath(*other.split("."))
+        installed = "site-packages" in root.parts and top != name.partition(".")[0]
+        if top != PACKAGE.name and not installed:
+            for found in (path / "__init__.py", path.with_suffix(".py")):
+                if found.is_file() and found not in seen:
+                    yield from _sources(other, found, root, seen)
 
 
 @cache
-def _imported_modules(name: str) -> list[str]:
-    """Every name that the module's import statements may refer to."""
-    module, found = sys.modules[name], []
-    for node in ast.walk(ast.parse(Path(str(module.__file__)).read_bytes())):
+def _read(name: str, file: Path) -> tuple[str, list[str]]:
+    """A module's hash, and every name that its import statements may load.
+
+    As first seen, because that is what this process goes on running after an edit.
+    """
+    source, names = file.read_bytes(), [name]
+    package = name if file.name == "__init__.py" else name.rpartition(".")[0]
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            found += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            base = resolve_name("." * node.level + (node.module or ""), module.__package__)
-            found += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    return found
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{base}.{alias.name}" for alias in node.names]
+    loaded = [step for each in names for step in accumulate(each.split("."), "{}.{}".format)]
+    return sha256(source).hexdigest(), loaded

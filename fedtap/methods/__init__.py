@@ -16,6 +16,13 @@ METHODS: "Registry[Method]" = Registry(
         "local": "fedtap.methods.local:Local",
         "fedavg": "fedtap.methods.fedavg:FedAvg",
         "fedavg-encoder": "fedtap.methods.fedavg:FedAvgEncoder",
+        "fedprox": "fedtap.methods.fedprox:FedProx",
+        "ditto": "fedtap.methods.ditto:Ditto",
+        "mocha": "fedtap.methods.mocha:MOCHA",
+        "matfl": "fedtap.methods.matfl:MaTFL",
+        "fedhca2": "fedtap.methods.fedhca2:FedHCA2",
+        "lander": "fedtap.methods.lander:LANDER",
+        "fedta": "fedtap.methods.fedta:FedTA",
     },
     light_options={
         "fedtap": "fedtap.methods.fedtap.settings:FedTAPSettings",

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol, final
 import torch
 from torch import Tensor
 
+from fedtap.data.settings import DataSettings
 from fedtap.methods.settings import MethodSettings
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch, Learner
@@ -32,6 +33,8 @@ class Federation:
     """The name of each client's task, by client id."""
     network: Callable[[str], Network]
     """Builds a task's initial network."""
+    size: tuple[int, int] = DataSettings().size
+    """Height and width of the training images."""
 
 
 class Client(Protocol):
@@ -79,7 +82,7 @@ class Method:
     class Options(MethodSettings):
         """A method adds its own keys under `method` by extending this."""
 
-    shares: ClassVar[tuple[str, ...]] = ()
+    shares: tuple[str, ...] = ()
     """The parts of the network that leave a client. All others are private."""
     reports: ClassVar[tuple[str, ...]] = ()
     """The names of anything else that a client uploads."""

@@ -1,6 +1,6 @@
 """FedAvg (McMahan et al., 2017), unweighted, since all clients draw equally many samples."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from fedtap.methods.base import Message, Method
 from fedtap.methods.vectors import mean
@@ -34,7 +34,7 @@ class Averaging(Method):
 class FedAvgEncoder(Averaging):
     """Averages the encoder; decoders stay local."""
 
-    shares: ClassVar[tuple[str, ...]] = ("encoder",)
+    shares = ("encoder",)
 
 
 class FedAvg(Averaging):

@@ -21,6 +21,12 @@ def mean(vectors: Sequence[Tensor]) -> Tensor:
     return combine([1 / len(vectors)] * len(vectors), vectors)
 
 
+def dot(one: Tensor, other: Tensor) -> float:
+    """Unlike a BLAS product, it rounds the same wherever in memory the vectors lie."""
+    pairs = zip(one.split(CHUNK), other.split(CHUNK), strict=True)
+    return sum(float((a * b).sum()) for a, b in pairs)
+
+
 def gram(vectors: Sequence[Tensor]) -> Tensor:
     """All inner products, N×N in float64."""
     total = torch.zeros(len(vectors), len(vectors), dtype=torch.float64)

@@ -1,0 +1,33 @@
+"""FedTA's class prototypes: how the server selects them, and how clients are drawn to them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Class = TypeVar("Class")
+
+
+class Choice(NamedTuple):
+    prototype: Tensor
+    similarity: float
+    """Its mean cosine with all candidates, where those of its own class count as 1."""
+
+
+def select_best(candidates: Mapping[Class, Sequence[Tensor]]) -> dict[Class, Choice]:
+    """For each class, the candidate least like those of the others. The first wins a tie."""
+    counts = [len(own) for own in candidates.values()]
+    rows = F.normalize(torch.stack([row for own in candidates.values() for row in own]).double())
+    owner = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+    similarity = (rows @ rows.T).masked_fill(owner[:, None] == owner, 1).mean(dim=1)
+    return {
+        name: Choice(own[int(means.argmin())].clone(), float(means.min()))
+        for (name, own), means in zip(candidates.items(), similarity.split(counts), strict=True)
+    }
+
+
+def contrastive(features: Tensor, prototypes: Tensor, own: Tensor, temperature: float) -> Tensor:
+    """InfoNCE on cosines. `own` is the row of `prototypes` that each feature belongs to."""
+    return F.cross_entropy(F.normalize(features) @ F.normalize(prototypes).T / temperature, own)

@@ -1,0 +1,125 @@
+"""FedHCA² (Lu et al., 2024): conflict-averse encoder updates and cross-attention for decoders.
+
+Learned hyper weights say how much of each a client takes: α for the encoder, β per decoder layer.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat
+from scipy.optimize import minimize
+from torch import Tensor
+
+from fedtap.methods.base import STEP, Message
+from fedtap.methods.personalised import Personalised
+from fedtap.methods.vectors import combine, dot, gram, mean
+
+GUARD = 1e-8
+MOMENTUM, WEIGHT_DECAY = 0.9, 1e-4
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def conflict_averse(products: Tensor, c: float) -> Tensor:
+    """The updates' weights in U = (g + c‖g‖·g_w/‖g_w‖) / (1 + c²), from their inner products.
+
+    g is their mean, and w minimises ⟨g_w, g⟩ + c‖g‖‖g_w‖ on the simplex.
+    """
+    matrix = products.numpy() / (float(products.diagonal().mean()) or 1)
+    uniform = np.full(len(matrix), 1 / len(matrix))
+
+    def length(w: np.ndarray) -> float:
+        return math.sqrt(w @ matrix @ w + GUARD)
+
+    along, radius = matrix @ uniform, c * length(uniform)
+    w = minimize(
+        lambda w: w @ along + radius * length(w),
+        uniform,
+        jac=lambda w: along + radius * matrix @ w / length(w),
+        method="SLSQP",
+        bounds=[(0, 1)] * len(matrix),
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like},
+        tol=1e-10,
+    ).x
+    return torch.from_numpy((uniform + radius * w / length(w)) / (1 + c**2))
+
+
+def cross_attention(updates: Sequence[Tensor], tensors: Sequence[slice]) -> list[Tensor]:
+    """A_i = Σ_j softmax_j(⟨Δ_i, Δ_j⟩/√n)·Δ_j, for each parameter tensor by itself."""
+    attended = [torch.empty_like(update) for update in updates]
+    for where in tensors:
+        rows = torch.stack([update[where] for update in updates])
+        attention = (rows @ rows.T / math.sqrt(rows.shape[1])).softmax(dim=1)
+        for result, weights in zip(attended, attention, strict=True):
+            torch.mv(rows.T, weights, out=result[where])
+    return attended
+
+
+class FedHCA2(Personalised):
+    """Clients train plainly and stay personalised."""
+
+    class Options(Personalised.Options):
+        c: NonNegativeFloat = 0.4
+        """How far U may turn from the mean update."""
+        alpha: Share = 0.1
+        beta: Share = 0.1
+        hyper_lr: NonNegativeFloat = 0.01
+
+    shares = ("encoder", "decoder")
+    options: Options
+
+    def prepare(self) -> None:
+        super().prepare()
+        clients = len(self.federation.client_tasks)
+        # A row per client: α, then each layer's β.
+        start = [self.options.alpha] + [self.options.beta] * len(self._layers)
+        self.state["hyper"] = torch.tensor([start] * clients, dtype=torch.float64)
+        self.state["momentum"] = torch.zeros_like(self.state["hyper"])
+        self.state["previous"] = {"round": 0, "averse": None, "attended": {}}
+
+    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+        self._learn(round, uploads)
+        encoders, decoders = ([up[part] for up in uploads.values()] for part in self.shares)
+        averse = combine(conflict_averse(gram(encoders), self.options.c), encoders)
+        tensors = list(self.initial.layout("decoder").values())
+        attended = dict(zip(uploads, cross_attention(decoders, tensors), strict=True))
+        self.state["previous"].update(round=round, averse=averse, attended=attended)
+
+        tasks, downloads = self.federation.client_tasks, {}
+        for task in dict.fromkeys(tasks[client] for client in uploads):
+            members = [client for client in uploads if tasks[client] == task]
+            common = mean([uploads[client]["encoder"] for client in members])
+            for client in members:
+                alpha, *betas = self.state["hyper"][client].tolist()
+                encoder = common.add(averse, alpha=alpha)
+                decoder = uploads[client]["decoder"].clone()
+                for where, beta in zip(self._layers, betas, strict=True):
+                    decoder[where].add_(attended[client][where], alpha=beta)
+                self.state["offsets"][client].add_(encoder)
+                downloads[client] = {"encoder" + STEP: encoder, "decoder" + STEP: decoder}
+        return downloads
+
+    def _learn(self, round: int, uploads: dict[int, Message]) -> None:
+        """One SGD step, with the negated new update as the gradient of the last aggregation."""
+        previous = self.state["previous"]
+        for client, upload in uploads.items():
+            if previous["round"] == round - 1 and client in previous["attended"]:
+                attended = previous["attended"][client]
+                agreement = [dot(previous["averse"], upload["encoder"])]
+                agreement += [dot(attended[at], upload["decoder"][at]) for at in self._layers]
+                weights, momentum = self.state["hyper"][client], self.state["momentum"][client]
+                momentum.mul_(MOMENTUM).add_(WEIGHT_DECAY * weights - weights.new_tensor(agreement))
+                weights.sub_(momentum, alpha=self.options.hyper_lr).clamp_(0, 1)
+        previous.update(averse=None, attended={})  # freed before their successors are made
+
+    @cached_property
+    def _layers(self) -> list[slice]:
+        """Where each of the decoder's layers lies: its weight together with its bias."""
+        layers: dict[str, slice] = {}
+        for name, where in self.initial.layout("decoder").items():
+            layer = name.rpartition(".")[0]
+            layers[layer] = slice(layers.get(layer, where).start, where.stop)
+        return list(layers.values())

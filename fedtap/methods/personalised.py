@@ -1,0 +1,44 @@
+"""The server's side of methods in which every client has an encoder of its own."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from fedtap.methods.base import Message, Method
+from fedtap.methods.vectors import mean
+
+
+class Personalised(Method):
+    """Follows each client's encoder as its offset from the initial one.
+
+    A newcomer takes the mean encoder of the other participants, or of all earlier clients if it
+    finds nobody there. A returner keeps its own.
+    """
+
+    shares: tuple[str, ...] = ("encoder",)
+
+    def prepare(self) -> None:
+        self.state["offsets"] = {}
+
+    def offsets(self, clients: Iterable[int]) -> list[Tensor]:
+        """Change them in place."""
+        return [self.state["offsets"][client] for client in clients]
+
+    def follow(self, uploads: dict[int, Message]) -> None:
+        """Move each offset as local training has moved the encoder."""
+        for client, upload in uploads.items():
+            self.state["offsets"][client].add_(upload["encoder"])
+
+    def open_round(
+        self, round: int, participants: Sequence[int], arrivals: Sequence[int]
+    ) -> dict[int, Message]:
+        known, initial = self.state["offsets"], self.initial["encoder"]
+        newcomers = [client for client in arrivals if client not in known]
+        if not newcomers:
+            return {}
+        others = self.offsets([client for client in participants if client in known] or known)
+        offset = mean(others) if others else torch.zeros_like(initial)
+        known.update({client: offset.clone() for client in newcomers})
+        offset += initial
+        return {client: {"encoder": offset} for client in newcomers}
