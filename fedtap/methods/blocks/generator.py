@@ -29,7 +29,7 @@ class Generator(nn.Module):
                 self.body.extend([nn.BatchNorm2d(outputs), nn.LeakyReLU(0.2, inplace=True)])
                 inputs = outputs
         self.body.extend([nn.Conv2d(inputs, 3, 3, padding=1), nn.Sigmoid()])
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, codes: Tensor) -> Tensor:
         """B×code_width×h×w → B×3×H×W."""

@@ -1,0 +1,107 @@
+import pytest
+import torch
+from torch import nn
+
+from fedtap.config.layers import load_scenario
+from fedtap.federation.client import Client
+from fedtap.federation.planner import Planner
+from fedtap.methods import METHODS
+from fedtap.methods.base import Federation
+
+
+@pytest.fixture(scope="session")
+def thrift():
+    """Settings that shrink the costly methods."""
+    replay = ["method.images=6", "method.generator_batch=4", "method.generator_steps=2"]
+    return {"lander": replay, "fedtap": ["method.d=8"], "fedtap-literal": ["method.d=8"]}
+
+
+@pytest.fixture(scope="session")
+def scenario_of(tiny, thrift):
+    """The tiny scenario with a method and `key=value` overrides."""
+
+    def load(name, *overrides):
+        return load_scenario(tiny, [f"method.name={name}", *thrift.get(name, []), *overrides])
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def toy_server():
+    """A prepared method whose encoder is two ones, and whose decoder is two layers of two."""
+
+    def network(task):
+        decoder = nn.Sequential(nn.Linear(1, 1), nn.Linear(2, 1, bias=False))
+        parts = nn.ModuleDict({"encoder": nn.Linear(1, 1), "decoder": decoder})
+        for parameter in parts.parameters():
+            nn.init.ones_(parameter)
+        return parts
+
+    def make(name, client_tasks, **options):
+        federation = Federation(0, 10, dict.fromkeys(client_tasks), client_tasks, network)
+        method = METHODS[name](METHODS.options(name)(name=name, **options), federation)
+        method.prepare()
+        return method
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def uploads():
+    """`uploads(encoder=[[1, 0], [0, 1]])` gives the messages of clients 0 and 1."""
+
+    def make(clients=None, **parts):
+        rows = zip(*parts.values(), strict=True)
+        messages = [dict(zip(parts, map(torch.Tensor, row), strict=True)) for row in rows]
+        return dict(zip(clients or range(len(messages)), messages, strict=True))
+
+    return make
+
+
+class ByHand:
+    """A server and the tiny scenario's clients: depth, normals, sal and semseg."""
+
+    def __init__(self, setup):
+        self.server, method = setup.method(), setup.method()
+        self.server.prepare()
+        self.clients = [Client(m, setup, method, torch.device("cpu")) for m in setup.members]
+        self.method, self.round, self.present = method, 0, []
+
+    def open(self, *present):
+        self.round += 1
+        arrivals = [client for client in present if client not in self.present]
+        self.present = present
+        return self._deliver(self.server.open_round(self.round, present, arrivals))
+
+    def finish(self):
+        self.uploads = {client: self.clients[client].train().upload for client in self.present}
+        return self._deliver(self.server.aggregate(self.round, self.uploads))
+
+    def play(self, *present):
+        """A round; returns what was downloaded before its training."""
+        downloads = self.open(*present)
+        self.finish()
+        return downloads
+
+    def penalty(self, id):
+        """The penalty on a client's first batch, and its gradient for each part."""
+        client = self.clients[id]
+        batch, weights = next(client.batches()), client.scored.weights
+        gradient = weights.attach_gradient()
+        value = self.method.penalty(client, batch, client.scored.network(batch.images))
+        value.backward()
+        return value.item(), {part: gradient[where] for part, where in weights.parts.items()}
+
+    def _deliver(self, downloads):
+        for client in self.present:
+            self.clients[client].round = self.round
+            self.clients[client].receive(downloads.get(client, {}))
+        return downloads
+
+
+@pytest.fixture(scope="session")
+def by_hand(scenario_of):
+    planner, threads = Planner(), torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield lambda *settings: ByHand(planner.setup(scenario_of(*settings)))
+    torch.set_num_threads(threads)

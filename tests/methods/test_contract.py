@@ -1,0 +1,207 @@
+"""What every bundled method must do."""
+
+from dataclasses import replace
+from functools import cache, partial
+from itertools import chain, combinations
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import fedtap
+from fedtap.data.augment import as_target
+from fedtap.federation.export import model_file
+from fedtap.federation.host import Host
+from fedtap.federation.plan import Device
+from fedtap.federation.planner import Planner, open_plan
+from fedtap.federation.run import play
+from fedtap.methods import METHODS
+from fedtap.results.store import Store
+from fedtap.results.tables import create_tables
+
+NAMES = [name for name in METHODS.bundled if name != "central"]
+every_method = pytest.mark.parametrize("name", NAMES)
+
+
+class Tap:
+    """Stands between the loop and its clients, and keeps what passes."""
+
+    def __init__(self, zero_updates=False):
+        self.up, self.down, self.copies, self.heads = [], [], [], []
+        self.zero_updates = zero_updates
+
+    def start(self, plan):
+        self.host, self.shares = Host(plan), open_plan(plan).method().shares
+        return self
+
+    def call(self, action, round, arguments):
+        if action not in ("train", "receive"):
+            return self.host.call(action, round, arguments)
+        if action == "receive":
+            self._keep(self.down, round, {c: message for c, (message,) in arguments.items()})
+        before = self._heads(round, arguments)
+        answers = self.host.call(action, round, arguments)
+        after = self._heads(round, arguments)
+        self.heads += [(action, before[c], after[c], answers[c]) for c in arguments]
+        if action == "train":
+            for _, upload in answers.values() if self.zero_updates else ():
+                upload.update({part: torch.zeros_like(upload[part]) for part in self.shares})
+            self._keep(self.up, round, {c: upload for c, (_, upload) in answers.items()})
+        return answers
+
+    def _keep(self, log, round, messages):
+        log += [(round, client, dict(message)) for client, message in messages.items()]
+        self.copies += [(t, t.clone()) for message in messages.values() for t in message.values()]
+
+    def _heads(self, round, clients):
+        models = self.host.call("model", round, dict.fromkeys(clients, ()))
+        return {client: model["head.weight"].flatten().clone() for client, model in models.items()}
+
+
+@pytest.fixture(scope="module")
+def prepare(scenario_of, tmp_path_factory):
+    """A plan, and `play` for it in a new folder."""
+    planner = Planner()
+
+    def make(*settings):
+        plan, folder = (
+            planner.plan(scenario_of(*settings)).on(Device()),
+            tmp_path_factory.mktemp("o"),
+        )
+        store = Store(folder)
+        create_tables(store)
+        return SimpleNamespace(plan=plan, folder=folder, play=partial(play, plan, store))
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def assert_identical(assert_identical):
+    """pandas cannot compare arrays inside dicts, so the embeddings become lists first."""
+
+    def plain(results):
+        rows = [[(e["client"], *e["vector"]) for e in row] for row in results.rounds.embeddings]
+        return replace(results, rounds=results.rounds.assign(embeddings=rows))
+
+    return lambda first, second: assert_identical(plain(first), plain(second))
+
+
+def finish(run, clients):
+    list(run.play(clients))
+    results = fedtap.load_results(run.folder)
+    assert results.runs.status.tolist() == ["done"], results.runs.error[0]
+    return results
+
+
+@pytest.fixture(scope="module")
+def inline(prepare):
+    """Each method's uninterrupted run in this process."""
+
+    @cache
+    def run(name):
+        made = prepare(name)
+        made.tap = Tap()
+        made.results = finish(made, made.tap.start)
+        made.tap.unchanged = all(torch.equal(*pair) for pair in made.tap.copies)
+        made.tap.copies.clear()
+        return made
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def in_actors(private_ray, tiny, thrift, tmp_path_factory):
+    settings = [f"scenario={tiny}", "seeds=[0]", f"space.method.name=[{', '.join(NAMES)}]"]
+    settings += ["execution.workers=2", "max_concurrent=1", *{*chain(*thrift.values())}]
+    return fedtap.sweep("methods", settings, out=tmp_path_factory.mktemp("sweep"), quiet=True)
+
+
+@every_method
+def test_a_run_resumed_after_every_round_equals_an_uninterrupted_one(
+    name, inline, prepare, assert_identical
+):
+    """Two clients leave after round 2, one joins in round 4, and one returns in round 5."""
+    run = prepare(name, "execution.checkpoint_every=1")
+    for stop in (1, 2, 3, 4):
+        playing = run.play(Host)
+        assert next(step.round for step in playing if not step.note) == stop
+        playing.close()
+    assert_identical(finish(run, Host), inline(name).results)
+
+
+@every_method
+def test_lone_clients_empty_rounds_and_zero_updates_work(name, prepare):
+    """Also in mixed precision, and with task names of one's own."""
+    tasks = (
+        "{roads: {label: semseg, presence: [[1, 2], [5, 5]]}, edge: [[2, 2], [5, 5]],"
+        " parts: [[2, 2]], height: {label: depth, presence: [[4, 5]]}}"
+    )
+    run = prepare(name, f"tasks={tasks}", "train.precision=bfloat16", "train.samples_per_round=4")
+    tap = Tap(zero_updates=True)
+    results = finish(run, tap.start)
+    assert results.rounds.participants.tolist() == [1, 3, 0, 1, 3]
+    assert results.rounds.loc[2, ["bytes_up", "bytes_down"]].tolist() == [0, 0]
+    assert all(tensor.isfinite().all() for tensor, _ in tap.copies)
+    assert all(tensor.dtype != torch.bfloat16 for tensor, _ in tap.copies)
+    assert results.metrics.query("final and split == 'test' and metric == 'score'").shape[0] == 4
+
+
+@every_method
+def test_only_what_is_declared_leaves_a_client(name, inline):
+    run = inline(name)
+    method = open_plan(run.plan).method()
+    assert "head" not in method.shares
+    for _, _, upload in run.tap.up:
+        assert set(method.shares) <= set(upload) <= {*method.shares, *method.reports}
+        assert all(upload[part].shape == method.initial[part].shape for part in method.shares)
+    for action, before, after, answer in run.tap.heads:
+        if action == "train":
+            sent = b"".join(tensor.numpy().tobytes() for tensor in answer.upload.values())
+            assert after.numpy().tobytes() not in sent
+            assert (after - before).numpy().tobytes() not in sent
+
+
+@every_method
+def test_only_training_changes_a_head(name, inline):
+    for action, before, after, _ in inline(name).tap.heads:
+        assert torch.equal(before, after) == (action == "receive")
+
+
+@every_method
+def test_reported_bytes_are_those_of_the_messages(name, inline):
+    run = inline(name)
+    for row in run.results.rounds.itertuples():
+        for log, reported in ((run.tap.up, row.bytes_up), (run.tap.down, row.bytes_down)):
+            messages = [m for round, c, m in log if round == row.round and c in row.clients]
+            assert reported == sum(t.nbytes for message in messages for t in message.values())
+
+
+@every_method
+def test_no_message_is_changed_once_sent(name, inline):
+    assert inline(name).tap.unchanged
+
+
+@every_method
+def test_a_saved_model_reproduces_its_score(name, inline):
+    run = inline(name)
+    setup = open_plan(run.plan)
+    scores = run.results.metrics.query("final and split == 'test' and metric == 'score'")
+    assert len(scores) == 4
+    for row in scores.itertuples():
+        model = fedtap.load_model(run.folder / model_file(run.plan.run_id, row.client))
+        data, indices = setup.scored_images(row.task, "test", whole=True)
+        images, truth = ([data.get(field, i) for i in indices] for field in ("image", row.task))
+        meter = model.task.meter()
+        meter.update(model(images), as_target(truth, torch.device("cpu")))
+        assert meter.compute()["score"] == pytest.approx(row.value, abs=1e-4)
+
+
+def test_no_two_methods_give_the_same_outcome(inline):
+    outcomes = {name: inline(name).results.metrics.value.tolist() for name in NAMES}
+    assert [pair for pair in combinations(NAMES, 2) if outcomes[pair[0]] == outcomes[pair[1]]] == []
+
+
+@every_method
+def test_actors_equal_inline(name, inline, in_actors, assert_identical):
+    run = inline(name)
+    assert_identical(in_actors.select([run.plan.run_id]), run.results)

@@ -1,0 +1,174 @@
+"""Plug-ins, starting from the examples in docs/plugins.md."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fedtap
+from fedtap.config.layers import load_scenario
+from fedtap.config.text import read_yaml
+from fedtap.errors import InputError, RunError
+from fedtap.federation import fingerprint
+from fedtap.federation.host import Host
+from fedtap.federation.plan import Device
+from fedtap.federation.planner import Planner
+from fedtap.federation.run import play
+from fedtap.results.store import Store
+from fedtap.results.tables import create_tables
+
+PAGE = (Path(__file__).parents[1] / "docs/plugins.md").read_text("utf-8")
+
+COUNTER = """
+import torch
+from fedtap.methods.base import Method
+
+class Counter(Method):
+    '''Reports, as its loss, the rounds that it remembers and what the server last told it.'''
+
+    reports = ("rounds",)
+
+    def prepare(self):
+        self.state["uploads"] = 0
+
+    def train(self, client):
+        rounds = client.memory.get("rounds", torch.zeros(0))
+        client.memory["rounds"] = torch.cat([rounds, torch.tensor([client.id + 1.0])])
+        return float(client.memory["rounds"].sum() + 100 * client.memory.get("uploads", 0))
+
+    def upload(self, client):
+        return {"rounds": client.memory["rounds"]}
+
+    def aggregate(self, round, uploads):
+        self.state["uploads"] += len(uploads)
+        return {client: {"uploads": torch.tensor(self.state["uploads"])} for client in uploads}
+
+class Leak(Counter):
+    def upload(self, client):
+        return {"head": client.learner.weights["head"]}
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plugins")
+    for name, text in re.findall(r"```\w+\n# (\w+\.\w+)\n(.*?)```", PAGE, re.DOTALL):
+        (folder / name).write_text(text)
+    (folder / "counter.py").write_text(COUNTER)
+    (folder / "broken.py").write_text("import no_such_module")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def inside(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+
+
+def test_the_pages_commands_change_the_outcome(run_tiny):
+    commands = re.findall(r"^fedtap run quick (.*)", PAGE, re.MULTILINE)
+    runs = [run_tiny("method.name=local", *shlex.split(command)) for command in ["", *commands]]
+    assert len({tuple(results.metrics.value) for results in runs}) == 3
+
+
+@pytest.mark.parametrize("suffix", [".py", ""], ids=["file", "module"])
+def test_a_sweep_over_their_settings_runs_in_actors_as_inline(
+    suffix, folder, tiny, private_ray, assert_identical, tmp_path
+):
+    space = folder / f"mine{len(suffix)}.yaml"
+    space.write_text((folder / "mine.yaml").read_text().replace(".py:", f"{suffix}:"))
+    fixed = read_yaml(space)["set"]
+    where = [f"scenario={tiny}", "execution.workers=2", "max_concurrent=1"]
+    swept = fedtap.sweep(space, where, out=tmp_path / "sweep", quiet=True)
+    assert swept.runs.status.tolist() == ["done"] * 4
+    assert swept.metrics.groupby("run_id").value.agg(tuple).nunique() == 4
+
+    inline = fedtap.run(tiny, fixed | {"execution.mode": "inline"}, out=tmp_path / "in", quiet=True)
+    assert_identical(swept.select(inline.runs.run_id), inline)
+    if suffix:
+        alone = fedtap.run(tiny, fixed | {"execution.workers": 1}, out=tmp_path / "run", quiet=True)
+        assert_identical(alone, inline)
+
+
+def test_state_survives_rounds_a_pause_and_a_resume_and_stays_with_its_client(tiny, tmp_path):
+    settings = ["method.name=counter.py:Counter", "execution.checkpoint_every=1"]
+    plan, store = Planner().plan(load_scenario(tiny, settings)).on(Device()), Store(tmp_path)
+    create_tables(store)
+    playing = play(plan, store, Host)
+    assert [next(playing).round for _ in range(3)] == [1, 2, 3]
+    playing.close()
+    assert [step.round for step in play(plan, store, Host)] == [3, 4, 5]
+    losses = fedtap.load_results(tmp_path).metrics.query("metric == 'loss'")
+    assert losses.groupby("client").value.agg(list).to_dict() == {
+        0: [1, 302],
+        1: [2, 904],
+        2: [3, 306, 609, 712, 915],
+        3: [4, 308, 612],
+    }
+
+
+def test_uploading_a_private_part_fails_the_run(run_tiny):
+    with pytest.raises(RunError, match=r"uploads \['head'\], which it keeps private"):
+        run_tiny("method.name=counter.py:Leak")
+
+
+def test_editing_a_plugin_starts_a_new_run(run_tiny, tmp_path):
+    file = tmp_path / "edited.py"
+    for text in (COUNTER, COUNTER, COUNTER.replace("100 *", "200 *")):
+        file.write_text(text)
+        last = run_tiny(f"method.name={file}:Counter", out=tmp_path / "out")
+    assert fedtap.load_results(tmp_path / "out").runs.run_id.nunique() == 2
+    assert last.metrics.query("metric == 'loss'").value.max() == 1815
+
+
+def test_editing_a_helper_changes_the_code_that_run_id_covers(tiny, tmp_path):
+    """A process goes on running the helper that it has loaded, so a new one looks again."""
+    texts = {
+        "eager": "import eager_helper",
+        "lazy": "def later():\n    from lazy_helper import SIZE",
+        "nested": "from nested_package import inner",
+        "unrelated": "",
+    }
+    (tmp_path / "nested_package").mkdir()
+    (tmp_path / "nested_package/inner.py").write_text("from . import leaf")
+    helpers = ["eager_helper", "lazy_helper", "nested_package/leaf", "unrelated_helper"]
+    names = [f"method.name={tmp_path}/{name}.py:Counter" for name in texts]
+    for (name, text), helper in zip(texts.items(), helpers, strict=True):
+        (tmp_path / f"{name}.py").write_text(COUNTER + text)
+        (tmp_path / f"{helper}.py").write_text("SIZE = 1")
+    before = [fingerprint.code(load_scenario(tiny, [name])) for name in names]
+
+    for helper in helpers:
+        (tmp_path / f"{helper}.py").write_text("SIZE = 22")
+    script = (
+        "from fedtap.config.layers import load_scenario\n"
+        "from fedtap.federation import fingerprint\n"
+        f"for name in {names}: print(fingerprint.code(load_scenario({str(tiny)!r}, [name])))"
+    )
+    after = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert [old != new for old, new in zip(before, after, strict=True)] == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("method.name=fedprx", "no such method. Did you mean fedprox?"),
+        ("method.name=missing.py", "missing.py cannot be imported: FileNotFoundError"),
+        ("method.name=missing:Class", "No module named 'missing'"),
+        ("method.name=broken.py", "No module named 'no_such_module'"),
+        ("method.name=elastic.py:Elastik", "Did you mean Elastic?"),
+        ("method.name=counter.py", "counter.py:Class. Valid: Counter, Leak."),
+        ("method.name=focal.py", "defines no subclass of fedtap.methods.base.Method"),
+        ("method.name=__main__:Mine", "move the class to a file of its own"),
+        ("method={name: elastic.py, pul: 1}", "method.pul=1: unknown key. Did you mean pull?"),
+        ("data.name=elastic.py", "defines no subclass of fedtap.data.source.Source"),
+        ("tasks.semseg.kind=focal.py:Fokal", "Did you mean Focal?"),
+        ("tasks.semseg={kind: focal.py, options: {gama: 1}}", "tasks.semseg.options.gama=1"),
+    ],
+)
+def test_a_bad_name_is_refused_with_its_cure(run_tiny, setting, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        run_tiny(setting)
