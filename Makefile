@@ -5,6 +5,7 @@ VENV ?= .venv
 
 demo: install
 	$(VENV)/bin/fedtap run quick
+	$(VENV)/bin/fedtap report results/quick
 
 test: install
 	$(VENV)/bin/pytest

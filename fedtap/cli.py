@@ -52,6 +52,16 @@ def sweep(
     fedtap.sweep(space, overrides or (), out=out, address=address)
 
 
+@app.command()
+def report(
+    location: Annotated[str, typer.Argument(metavar="DIR", help="The --out of a run or a sweep.")],
+) -> None:
+    """Write DIR/report/index.html, with its tables and figures beside it."""
+    from fedtap.commands.report import write_report
+
+    console().print(f"The report is in {write_report(location)}", soft_wrap=True)
+
+
 @app.command("list")
 def list_() -> None:
     """Show the bundled scenarios, tune spaces, methods, data sets and tasks."""

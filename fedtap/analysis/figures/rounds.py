@@ -1,0 +1,87 @@
+"""Scores per round above the size of the prototype pool (the paper's Figure 2)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from fedtap.analysis.choice import featured, require_variants
+from fedtap.analysis.figures import canvas
+from fedtap.analysis.intervals import over_seeds
+from fedtap.analysis.tables import edge_thresholds
+from fedtap.analysis.variants import finished
+from fedtap.results.load import Results
+
+_FINAL = {"markersize": 6, "markerfacecolor": "white", "linestyle": "none"}
+_REJOIN = {"marker": "x", "markersize": 5, "linestyle": "none"}
+
+
+def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
+    """Means over seeds with 95% bands; by default of each method's best on the hold-out."""
+    names = list(variants or featured(results))
+    require_variants(results, names)
+    runs = finished(results).loc[lambda runs: runs["variant"].isin(names)]
+    shown, labels = results.select(runs["run_id"]), runs[["run_id", "variant"]]
+    metrics, prototypes = shown.metrics.merge(labels), shown.prototypes.merge(labels)
+    styles = {name: canvas.style(index) for index, name in enumerate(names)}
+    tasks, last = metrics.groupby("task"), metrics["round"].max()
+    figure, grid = canvas.panels(len(tasks) + (not prototypes.empty), 1, 1.15, sharex=True)
+    entries: dict[str, Artist] = {n: Line2D([], [], markersize=3, **s) for n, s in styles.items()}
+    entries["whole test split"] = Line2D([], [], color="k", marker="o", **_FINAL)
+
+    for axes, (task, rows) in zip(grid, tasks, strict=False):
+        absent = canvas.shade_absences(axes, rows.loc[rows["split"] == "train", "round"], last)
+        if len(absent):
+            entries["task absent"] = Patch(color=canvas.SHADE)
+        for name, own in rows[rows["split"] == "test"].groupby("variant"):
+            _scores(axes, own, absent, styles[name])
+        title = f"{task} ({', '.join(rows['state'].unique())})"
+        counts = sorted(set(edge_thresholds(runs)))
+        if (rows["metric"] == "odsF").any() and counts != [99]:
+            title += f", odsF at {' or '.join(map(str, counts))} thresholds"
+        canvas.label(axes, title, y="test score", width=70)
+    if (metrics["metric"] == "rejoin_score").any():
+        entries["on rejoining"] = Line2D([], [], color="k", **_REJOIN)
+    if not prototypes.empty:
+        for name, own in prototypes.groupby("variant"):
+            _pool(grid[-1], own, styles[name]["color"])
+        canvas.label(grid[-1], "prototype pool", y="prototypes")
+        for event, marker in (("added", "^"), ("pruned", "v")):
+            entries[event] = Line2D([], [], color="k", marker=marker, markersize=4, linestyle="")
+    grid[-1].set_xlabel("round", fontsize=canvas.FONT)
+    figure.align_ylabels()
+    canvas.legend(figure, entries)
+    return figure
+
+
+def _scores(axes: Axes, rows: pd.DataFrame, absent: np.ndarray, style: dict) -> None:
+    """The line breaks at an absence, and leaves out the final score, which is of other images."""
+    by = ["metric", "final", "round"]
+    means = over_seeds(rows.groupby([*by, "run_id"], as_index=False)["value"].mean(), by)
+    scores, rejoins = (means[means["metric"] == name] for name in ("score", "rejoin_score"))
+    final, curve = scores[scores["final"]], scores[~scores["final"]]
+    for _, part in curve.groupby(np.searchsorted(absent, curve["round"])):
+        axes.plot(part["round"], part["mean"], markersize=3, linewidth=1.2, **style)
+        band = part["round"], part["low"], part["high"]
+        axes.fill_between(*band, color=style["color"], alpha=0.13, linewidth=0)
+    axes.plot(final["round"], final["mean"], **style, **_FINAL)
+    axes.plot(rejoins["round"], rejoins["mean"], **style | _REJOIN)
+    axes.margins(y=0.12)
+
+
+def _pool(axes: Axes, rows: pd.DataFrame, colour: str) -> None:
+    """All of a method's pools together. A mark means that it happened with at least one seed."""
+    rows = rows.assign(size=~rows["pruned"], added=rows["added"] & (rows["round"] > 1))
+    counts = rows.groupby(["round", "run_id"])[["size", "added", "pruned"]].sum()
+    means = counts.groupby("round").mean()
+    axes.step(means.index, means["size"], where="mid", color=colour, linewidth=1.2)
+    for event, marker in (("added", "^"), ("pruned", "v")):
+        sizes = means.loc[means[event] > 0, "size"]
+        face = colour if event == "added" else "black"
+        axes.plot(sizes.index, sizes, marker, color=face, markersize=4)
+    axes.yaxis.set_major_locator(canvas.whole_ticks())
