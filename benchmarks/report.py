@@ -20,6 +20,7 @@ from fedtap.results.schema import SCHEMAS
 SEEDS = 4
 SMALL_DATA = [
     "data={size: [16, 16], train_images: 60, test_images: 8}",
+    "method.M=21",  # so little training adds few prototypes: start with quick's usual pool
     "model.decoder_width=4",
     "train.samples_per_round=4",
     "eval.thresholds=5",

@@ -11,10 +11,10 @@ from fedtap.analysis import figures, tables
 from fedtap.analysis.choice import featured, leaders, ranking
 from fedtap.analysis.export import MISSING, estimate, layout, number, seed_count
 from fedtap.analysis.figures.prototypes import run_with_prototypes
-from fedtap.analysis.variants import finished, is_one_at_a_time, unfinished, varied
+from fedtap.analysis.variants import finished, is_one_at_a_time, short_key, unfinished, varied
 from fedtap.results.load import Results
 
-MOST_ROWS = 30
+MOST_ROWS = 15
 MOST_CURVES = 7
 MOST_MAPPED_KEYS = 3
 
@@ -42,7 +42,10 @@ def contents(
 ) -> list[Table | Picture]:
     parts: list[Table | Picture] = []
     if not finished(results).empty:
-        parts = [*_scores(results, differences), *_sweep(results, effects), *_dynamics(results)]
+        scores, sweep = list(_scores(results, differences)), list(_sweep(results, effects))
+        is_about_keys = differences.empty and not effects.empty
+        parts = [*sweep, *scores] if is_about_keys else [*scores, *sweep]
+        parts += _dynamics(results)
     lost, caption = unfinished(results), "These enter no other table and no figure."
     parts.append(Table("unfinished", "Failed and stopped runs", caption, lost, lost))
     return [part for part in parts if isinstance(part, Picture) or not part.data.empty]
@@ -145,7 +148,7 @@ def _heat_maps(results: Results, effects: pd.DataFrame) -> Iterator[Picture]:
     for count, (x, y) in enumerate(crossed, 1):
         caption = "Means over the seeds and the other keys. The colours span only this map's range."
         figure = figures.heat_map(results, x, y, method)
-        yield Picture(f"heat-map-{count}", f"{x} by {y}", caption, figure)
+        yield Picture(f"heat-map-{count}", f"{short_key(x)} by {short_key(y)}", caption, figure)
 
 
 def _dynamics(results: Results) -> Iterator[Table | Picture]:
@@ -160,7 +163,10 @@ def _dynamics(results: Results) -> Iterator[Table | Picture]:
     if (run := run_with_prototypes(results)) is not None:
         run_id, source = run["run_id"], f"{run['variant']}, seed {run['seed']}."
         if results.select([run_id]).rounds["embeddings"].map(len).any():
-            caption = f"Principal components of the projected updates and last pool of {source}"
+            caption = (
+                f"The projected updates and the last pool of {source} "
+                "Where the two components hold little of the variance, closeness means little."
+            )
             figure = figures.embedding(results, run_id)
             yield Picture("embedding", "Tasks and prototypes", caption, figure)
         caption = f"The prototypes that each client's decoder selected in {source}"

@@ -37,7 +37,8 @@ def findings(results: Results, differences: pd.DataFrame, effects: pd.DataFrame)
         return [lead, *rivals[:MOST_SENTENCES], *keys]
     names = effects.loc[effects["verdict"] == "matters", "key"].map(short_key).unique()
     verb = "matters" if len(names) == 1 else "matter"
-    head = f"{', '.join(names)} {verb}" if len(names) else "No swept key is shown to matter"
+    listed = " and ".join(", ".join(names).rsplit(", ", 1))
+    head = f"{listed} {verb}" if len(names) else "No swept key is shown to matter"
     return [f"{head} beyond seed noise.", *keys, lead]
 
 
@@ -98,10 +99,10 @@ def _effect(row: Any, with_method: bool) -> str:
 
 def _remedy(row: Any) -> str:
     if pd.notna(row.more_seeds):
-        return f"About {row.more_seeds} more seed{'s' * (row.more_seeds > 1)} should settle it."
-    return "More seeds alone are unlikely to settle it" + (
-        "; try more points." if row.design == "fitted" else "."
-    )
+        seeds = "One more seed" if row.more_seeds == 1 else f"About {row.more_seeds} more seeds"
+        return f"{seeds} should settle it."
+    advice = "; try more points" if row.design == "fitted" else ""
+    return f"More seeds alone are unlikely to settle it{advice}."
 
 
 def _if_corrected(row: Any, tests: str) -> str:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from fedtap.analysis.variants import PROVENANCE, finished, short_key, varied
+from fedtap.analysis.variants import PROVENANCE, distinctly, finished, short_key, varied
 from fedtap.results.load import Results
 
 MOST_LEVELS = 8
@@ -144,7 +144,8 @@ def _terms(values: pd.Series) -> tuple[np.ndarray, pd.DataFrame]:
     numbers = values.astype(float)
     is_log = is_logarithmic(numbers)
     marks = (np.geomspace if is_log else np.linspace)(numbers.min(), numbers.max(), 3)
-    scaled = np.log(numbers) if is_log else numbers
-    x = np.interp(scaled, [scaled.min(), scaled.max()], [-1, 1])
-    names = next(n for d in range(3, 18) if len(set(n := [f"{m:.{d}g}" for m in marks])) == 3)
-    return np.column_stack([x, x**2]), pd.DataFrame([[-1, 1], [0, 0], [1, 1]], names)
+    marks = marks.round() if (numbers % 1 == 0).all() else marks
+    scaled = (np.log if is_log else np.asarray)(np.concatenate([marks, numbers]))
+    x = np.interp(scaled, scaled[[0, 2]], [-1, 1])
+    terms = np.column_stack([x, x**2])
+    return terms[3:], pd.DataFrame(terms[:3], distinctly(marks))

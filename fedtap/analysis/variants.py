@@ -6,7 +6,7 @@ settings that methods must share to be compared.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -55,6 +55,15 @@ def is_one_at_a_time(keys: pd.DataFrame) -> bool:
 
 def short_key(key: str) -> str:
     return key.removeprefix("method.").removesuffix("_fingerprint")
+
+
+def distinctly(numbers: Collection[float]) -> list[str]:
+    """With three significant digits, or as many as tell them apart."""
+    for digits in range(3, 18):
+        texts = [f"{float(f'{number:.{digits}g}'):.15g}" for number in numbers]
+        if len(set(texts)) == len(texts):
+            break
+    return texts
 
 
 def _described(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -133,18 +142,14 @@ def _independent(settings: pd.DataFrame) -> pd.DataFrame:
 
 def _shortened(values: pd.Series) -> pd.Series:
     """Fractions and fingerprints lose the digits that do not tell them apart."""
-    distinct = values.dropna().unique()
-    numbers = pd.to_numeric(distinct, errors="coerce")
-    for digits in range(3, 18):
-        short = {
-            text: text[: digits + 3]
-            if str(values.name).endswith("_fingerprint")
-            else (text if pd.isna(number) or "." not in text else f"{number:.{digits}g}")
-            for text, number in zip(distinct, numbers, strict=True)
-        }
-        if len(set(short.values())) == len(distinct):
-            return values.map(short)
-    return values
+    texts = list(values.dropna().unique())
+    if str(values.name).endswith("_fingerprint"):
+        short = [text[:6] for text in texts]
+    else:
+        texts = [text for text in texts if re.fullmatch(r"-?\d+\.\d+(e[-+]\d+)?", text)]
+        short = distinctly([float(text) for text in texts])
+    shortened = values.replace(texts, short)
+    return shortened if shortened.nunique() == values.nunique() else values
 
 
 def _off_base(keys: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,8 @@ import pytest
 from fedtap import InputError, analysis
 from fedtap.analysis.findings import findings
 from fedtap.commands.report import write_report
+from fedtap.results.store import Store
+from fedtap.results.tables import create_tables
 
 SCRIPTS = sorted((Path(__file__).parents[2] / "analysis").glob("*.py"))
 COMMAND = """
@@ -73,6 +75,11 @@ def test_a_report_of_failures_lists_them(made_up):
     assert "loss &lt;nan&gt;" in page
 
 
+def test_a_sweep_that_has_only_begun_has_a_report(tmp_path):
+    create_tables(Store(tmp_path))
+    assert "No run has finished." in Path(write_report(tmp_path)).read_text()
+
+
 def test_a_folder_without_results_is_refused(tmp_path):
     with pytest.raises(InputError, match="has no results"):
         write_report(tmp_path)
@@ -104,6 +111,17 @@ def test_a_sweep_leads_with_the_keys_that_matter(made_up):
     assert head == "M matters beyond seed noise."
     assert first.startswith("M matters: from 5 to 10 the hold-out score gains 5.00")
     assert second.startswith("d is negligible")
+
+
+def test_an_unsettled_key_says_what_would_settle_it(made_up):
+    runs = [
+        {"set": {"method.M": m}, "seed": seed, "holdout_score": score}
+        for m, scores in ((5, (60, 61, 62)), (10, (61, 60, 62.3)))
+        for seed, score in enumerate(scores)
+    ]
+    head, first, _ = headline(made_up(*runs))
+    assert head == "No swept key is shown to matter beyond seed noise."
+    assert re.fullmatch(r"M is unsettled: .* About \d+ more seeds should settle it\.", first)
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)

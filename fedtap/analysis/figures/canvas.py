@@ -20,7 +20,7 @@ FONT = 8
 SHADE = "#e4e4e4"
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 """Okabe and Ito's, for all kinds of colour vision."""
-MARKERS = "os^vPX<>h"
+MARKERS = "os^vD<>ph"
 
 
 def panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:

@@ -29,7 +29,7 @@ def run_with_prototypes(results: Results) -> pd.Series | None:
 def embedding(results: Results, run_id: str | None = None) -> Figure:
     """Clients' updates in their first and last rounds, and the last pool (Figures 3 and 4).
 
-    Both panels show the same two principal components of the unit vectors.
+    Both panels show the same two principal components of the updates, scaled to unit length.
     """
     run, pool, tasks = _one_run(results, run_id)
     rounds = run.rounds.sort_values("round")["embeddings"]
@@ -39,8 +39,9 @@ def embedding(results: Results, run_id: str | None = None) -> Figure:
         raise InputError("this run recorded no embeddings")
     vectors = np.stack([*updates["vector"], *kept]).astype(float)
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    left, singular, _ = np.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
-    points = np.pad(left * singular, [(0, 0), (0, 1)])[:, :2]
+    vectors -= vectors[: len(updates)].mean(0)
+    _, singular, components = np.linalg.svd(vectors[: len(updates)], full_matrices=False)
+    points = np.pad(vectors @ components.T, [(0, 0), (0, 1)])[:, :2]
     shares = np.pad(singular**2, (0, 1)) / max((singular**2).sum(), 1e-12)
     updates[["x", "y"]] = points[: len(updates)]
 
@@ -49,8 +50,7 @@ def embedding(results: Results, run_id: str | None = None) -> Figure:
     for axes, which in zip(grid, ("first", "last"), strict=True):
         rows = updates.drop_duplicates("client", keep=which).join(tasks, on="client")
         for index, (task, own) in enumerate(rows.groupby("task")):
-            look = canvas.style(index) | {"edgecolors": "white", "linewidths": 0.4}
-            entries[str(task)] = axes.scatter(own["x"], own["y"], 45, **look)
+            entries[str(task)] = axes.scatter(own["x"], own["y"], 30, **canvas.style(index))
         canvas.label(axes, f"each client's {which} round", f"component 1 ({shares[0]:.0%})")
     grid[0].set_ylabel(f"component 2 ({shares[1]:.0%})")
     x, y = points[len(updates) :].T

@@ -1,6 +1,7 @@
 """Scores per round above the size of the prototype pool (the paper's Figure 2)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,9 @@ from fedtap.analysis.tables import edge_thresholds
 from fedtap.analysis.variants import finished
 from fedtap.results.load import Results
 
-_FINAL = {"markersize": 6, "markerfacecolor": "white", "linestyle": "none"}
-_REJOIN = {"marker": "x", "markersize": 5, "linestyle": "none"}
+_POINT = ["metric", "final", "round"]
+_FINAL: dict[str, Any] = {"markersize": 6, "markerfacecolor": "none", "linestyle": "none"}
+_REJOIN: dict[str, Any] = {"marker": "x", "markersize": 5, "linestyle": "none"}
 
 
 def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
@@ -38,8 +40,13 @@ def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
         absent = canvas.shade_absences(axes, rows.loc[rows["split"] == "train", "round"], last)
         if len(absent):
             entries["task absent"] = Patch(color=canvas.SHADE)
-        for name, own in rows[rows["split"] == "test"].groupby("variant"):
+        tested = rows[(rows["split"] == "test") & rows["metric"].isin(["score", "rejoin_score"])]
+        scores = tested.groupby(["variant", "run_id", *_POINT], as_index=False)["value"].mean()
+        for name, own in scores.groupby("variant"):
             _scores(axes, own, absent, styles[name])
+        low, high = scores["value"].min(), scores["value"].max()
+        room = 0.12 * (high - low) or 1
+        axes.set_ylim(low - room, high + room)  # the band of two seeds would flatten every line
         title = f"{task} ({', '.join(rows['state'].unique())})"
         counts = sorted(set(edge_thresholds(runs)))
         if (rows["metric"] == "odsF").any() and counts != [99]:
@@ -59,10 +66,9 @@ def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
     return figure
 
 
-def _scores(axes: Axes, rows: pd.DataFrame, absent: np.ndarray, style: dict) -> None:
-    """The line breaks at an absence, and leaves out the final score, which is of other images."""
-    by = ["metric", "final", "round"]
-    means = over_seeds(rows.groupby([*by, "run_id"], as_index=False)["value"].mean(), by)
+def _scores(axes: Axes, rows: pd.DataFrame, absent: np.ndarray, style: dict[str, Any]) -> None:
+    """The line breaks at an absence, and is dotted to the final score, which is of more images."""
+    means = over_seeds(rows, _POINT).sort_values("round")
     scores, rejoins = (means[means["metric"] == name] for name in ("score", "rejoin_score"))
     final, curve = scores[scores["final"]], scores[~scores["final"]]
     for _, part in curve.groupby(np.searchsorted(absent, curve["round"])):
@@ -71,7 +77,9 @@ def _scores(axes: Axes, rows: pd.DataFrame, absent: np.ndarray, style: dict) -> 
         axes.fill_between(*band, color=style["color"], alpha=0.13, linewidth=0)
     axes.plot(final["round"], final["mean"], **style, **_FINAL)
     axes.plot(rejoins["round"], rejoins["mean"], **style | _REJOIN)
-    axes.margins(y=0.12)
+    end = pd.concat([curve.tail(1), final.tail(1)])
+    if not pd.Series(absent).between(end["round"].min(), end["round"].max()).any():
+        axes.plot(end["round"], end["mean"], ":", color=style["color"], linewidth=0.9)
 
 
 def _pool(axes: Axes, rows: pd.DataFrame, colour: str) -> None:

@@ -110,8 +110,7 @@ def history(results: Results) -> Figure:
     entries: dict[str, Artist] = {}
     for name, rows, face in (("variant", is_complete, None), ("fewer seeds", ~is_complete, "w")):
         if rows.any():
-            look = canvas.style(0) | {"markerfacecolor": face, "markersize": 3.5}
-            (entries[name],) = axes.plot(scores[rows], linestyle="none", **look)
+            (entries[name],) = axes.plot(scores[rows], ls="", ms=3.5, mfc=face, **canvas.style(0))
     best = scores.where(is_complete).cummax().ffill()
     (entries["best so far"],) = axes.step(best.index, best, where="post", color=canvas.COLOURS[1])
     axes.xaxis.set_major_locator(canvas.whole_ticks())
