@@ -1,4 +1,4 @@
-"""Time of `fedtap report` on a made-up sweep in which each run has as many rows as `quick`."""
+"""Time of `fedtap report` on a made-up sweep whose runs have about as many rows as `quick`."""
 
 import argparse
 import json

@@ -1,5 +1,6 @@
 """Every choice among settings, which is by `holdout_score` and never by the test score."""
 
+import numpy as np
 import pandas as pd
 
 from fedtap.analysis.intervals import over_seeds
@@ -11,20 +12,27 @@ from fedtap.results.load import Results
 def ranking(results: Results) -> pd.DataFrame:
     """A row per variant, the best on the hold-out first.
 
-    Variants with fewer seeds than most go last, lest one lucky seed win an unfinished sweep.
-    Those without a hold-out score keep their order.
+    The order is by `adjusted`, the hold-out mean less the luck of the variant's seeds, and those
+    with fewer seeds than most go last. Both matter only where variants ran different seeds.
+    Variants without a hold-out score keep their order.
     """
     runs = finished(results)
     groups = runs.groupby("variant", sort=False)
     table = groups[["method", "condition", "code_fingerprint"]].first().assign(seeds=groups.size())
     holdout = over_seeds(runs, ["variant"], "holdout_score").set_index("variant")
     table = table.join(holdout[["mean", "low", "high"]].add_prefix("holdout_"))
-    table["complete"] = is_complete_among(table["seeds"])
-    return table.sort_values(["complete", "holdout_mean"], ascending=False).reset_index()
+    table["adjusted"] = _adjusted(runs.dropna(subset="holdout_score"))
+    table["complete"] = table["seeds"] >= table["seeds"].median()
+    return table.sort_values(["complete", "adjusted"], ascending=False).reset_index()
 
 
-def is_complete_among(seeds: pd.Series) -> pd.Series:
-    return seeds >= seeds.median()
+def _adjusted(runs: pd.DataFrame) -> pd.Series:
+    """By variant, the least-squares mean over all seeds if score = variant + seed."""
+    columns = pd.get_dummies(runs["seed"], dtype=float).assign(score=runs["holdout_score"])
+    within = columns - columns.groupby(runs["variant"]).transform("mean")
+    seeds, score = within.drop(columns="score"), within["score"]
+    luck = np.linalg.lstsq(seeds.to_numpy(float), score.to_numpy(float), rcond=1e-9)[0]
+    return (columns["score"] - columns[seeds.columns] @ luck).groupby(runs["variant"]).mean()
 
 
 def leaders(results: Results) -> pd.DataFrame:

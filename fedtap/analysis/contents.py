@@ -105,10 +105,13 @@ def _sweep(results: Results, effects: pd.DataFrame) -> Iterator[Table | Picture]
         text = order[["variant"]].rename(columns=str.capitalize)
         text["Seeds"] = order["seeds"].map(seed_count)
         text["Hold-out"] = list(map(estimate, order["holdout_mean"], order["holdout_high"]))
-        caption = "Those with fewer seeds than most go last. The best score here is optimistic."
+        caption = (
+            "The best score here is optimistic. Where variants ran different seeds, the order "
+            "allows for lucky ones, and those with fewer seeds than most go last."
+        )
         yield Table("ranking", "Ranking on the hold-out", caption, order, text)
     if len(order) > 2 and not effects.empty:
-        caption = "Each point is a variant's mean over its seeds."
+        caption = "Each point is a variant's mean over its seeds, adjusted if it lacks some."
         yield Picture("history", "History of the search", caption, figures.history(results))
     if not (keys := varied(results)).columns.empty:
         caption = "The keys that differ between variants, apart from those that follow from them."

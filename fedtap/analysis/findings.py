@@ -84,7 +84,7 @@ def _difference(row: Any) -> str:
 def _effect(row: Any, with_method: bool) -> str:
     key = short_key(row.key) + f" in {row.method}" * with_method
     if row.verdict == "confounded":
-        return f"{key} cannot be told apart from the other keys with these runs."
+        return f"{key} cannot be told apart from other keys or the seed with these runs."
     move = f"from {row.worst} to {row.best} the hold-out score gains {number(row.effect)}"
     if row.verdict == "one seed":
         return f"{key}: {move}, but one seed cannot tell that from noise."

@@ -69,7 +69,8 @@ def test_the_response_has_the_means_in_a_band_of_seed_noise(grid):
 
 def test_history_keeps_the_best_so_far(grid):
     points, best = (list(line.get_ydata()) for line in figures.history(grid).axes[0].lines)
-    assert (points, best) == ([310.5, 110.5, 302.5, 102.5], [310.5] * 4)
+    assert points == pytest.approx([310.5, 110.5, 302.5, 102.5])
+    assert best == pytest.approx([310.5] * 4)
 
 
 def test_a_figure_without_data_says_what_is_missing(made_up, grid):

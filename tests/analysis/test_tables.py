@@ -105,6 +105,14 @@ def test_choices_follow_the_hold_out_and_ignore_a_lucky_seed(made_up):
     assert list(analysis.by_condition(results)["mean"]) == [10]
 
 
+def test_a_variant_gains_nothing_by_lacking_the_bad_seed(made_up):
+    scores = {(1, 0): 70.0, (1, 1): 60.0, (2, 0): 69.0, (3, 0): 68.0}
+    runs = [{"set": {"method.M": m}, "seed": s, "holdout_score": x} for (m, s), x in scores.items()]
+    order = analysis.ranking(made_up(*runs))
+    assert list(order["holdout_mean"]) == [65, 69, 68]
+    assert list(order["adjusted"]) == pytest.approx([65, 64, 63])
+
+
 def test_methods_meet_only_in_the_same_condition(made_up):
     scores = {("fedtap", 2): 60.0, ("fedtap", 5): 50.0, ("local", 2): 58.0, ("local", 5): 41.0}
     results = made_up(

@@ -6,7 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from fedtap.analysis.choice import is_complete_among
+from fedtap.analysis.choice import ranking
 from fedtap.analysis.effects import sensitivity
 from fedtap.analysis.figures import canvas
 from fedtap.analysis.profiles import is_continuous, levels_of, profiles
@@ -88,7 +88,7 @@ def heat_map(results: Results, x: str, y: str, method: str | None = None) -> Fig
     image = axes.imshow(cells, cmap="cividis", origin="lower", aspect="auto")
     for (row, column), value in np.ndenumerate(cells.to_numpy()):
         if not np.isnan(value):
-            colour = "black" if image.norm(value) > 0.5 else "white"
+            colour = "black" if value > np.mean(image.get_clim()) else "white"
             text = f"{value:.2f}"
             axes.text(column, row, text, color=colour, ha="center", va="center", size=canvas.FONT)
     axes.set_xticks(range(cells.shape[1]), [canvas.plain(name, 12) for name in cells.columns])
@@ -100,12 +100,12 @@ def heat_map(results: Results, x: str, y: str, method: str | None = None) -> Fig
 
 def history(results: Results) -> Figure:
     """Each variant's hold-out score in the order of finishing, and the best so far."""
-    groups = finished(results).dropna(subset="holdout_score").groupby("variant")
-    points = groups.agg({"holdout_score": "mean", "finished": "max", "seed": "size"})
+    ended = finished(results).groupby("variant")["finished"].max()
+    points = ranking(results).dropna(subset="adjusted").join(ended, on="variant")
     if points.empty:
         raise InputError("no finished run has a hold-out score")
     points = points.sort_values("finished").set_axis(range(1, len(points) + 1))
-    scores, is_complete = points["holdout_score"], is_complete_among(points["seed"])
+    scores, is_complete = points["adjusted"], points["complete"]
     figure, (axes,) = canvas.panels(1, 1, 2.2)
     entries: dict[str, Artist] = {}
     for name, rows, face in (("variant", is_complete, None), ("fewer seeds", ~is_complete, "w")):
