@@ -61,10 +61,11 @@ def padded_size(size: tuple[int, int], stride: int) -> tuple[int, int]:
 @contextmanager
 def seeded(seed: int, purpose: str, *indices: int) -> Iterator[None]:
     """Inside, torch's global generators depend on these arguments alone."""
-    with torch.random.fork_rng(devices=[]):
+    cards = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(cards):
         value = derive_seed(seed, purpose, *indices)
         torch.default_generator.manual_seed(value)
-        if torch.cuda.is_initialized():
+        if cards:
             torch.cuda.manual_seed(value)
         yield
 

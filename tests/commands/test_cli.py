@@ -69,9 +69,7 @@ def test_bad_input_exits_2(arguments, message, fedtap):
 
 def test_list_names_what_is_bundled(fedtap):
     status, output = fedtap("list")
-    assert status == 0 and {"pascal-main", "tau_k", "fedavg,", "nyud,"} <= set(
-        output.split()
-    )
+    assert status == 0 and {"pascal-main", "tau_k", "fedavg,", "nyud,"} <= set(output.split())
 
 
 def test_plan_draws_the_timeline_and_counts_samples_and_trials(fedtap, tmp_path):

@@ -1,6 +1,5 @@
 """What every bundled method must do."""
 
-from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, combinations
 from types import SimpleNamespace
@@ -73,17 +72,6 @@ def prepare(scenario_of, tmp_path_factory):
         return SimpleNamespace(plan=plan, folder=folder, play=partial(play, plan, store))
 
     return make
-
-
-@pytest.fixture(scope="module")
-def assert_identical(assert_identical):
-    """pandas cannot compare arrays inside dicts, so the embeddings become lists first."""
-
-    def plain(results):
-        rows = [[(e["client"], *e["vector"]) for e in row] for row in results.rounds.embeddings]
-        return replace(results, rounds=results.rounds.assign(embeddings=rows))
-
-    return lambda first, second: assert_identical(plain(first), plain(second))
 
 
 def finish(run, clients):
