@@ -42,14 +42,14 @@ class Settings(BaseModel):
             raise InputError(_describe(error.errors()[0])) from None
 
     @classmethod
-    def groups(cls) -> dict[str, type["Settings"]]:
+    def _groups(cls) -> dict[str, type["Settings"]]:
         types = {name: field.annotation for name, field in cls.model_fields.items()}
         return {n: t for n, t in types.items() if isinstance(t, type) and issubclass(t, Settings)}
 
     @classmethod
-    def nested_keys(cls) -> dict[str, str]:
+    def _nested_keys(cls) -> dict[str, str]:
         """For a key typed without its group: its lower-case name → its dotted key."""
-        groups = cls.groups().items()
+        groups = cls._groups().items()
         return {
             key.lower(): f"{name}.{key}" for name, group in groups for key in group.model_fields
         }
@@ -60,7 +60,7 @@ class Settings(BaseModel):
         if isinstance(values, Mapping):
             for key, value in values.items():
                 if key not in cls.model_fields:
-                    inside = cls.nested_keys().get(str(key).lower())
+                    inside = cls._nested_keys().get(str(key).lower())
                     hint = f"Did you mean {inside}?" if inside else suggest(key, cls.model_fields)
                     raise BadKey(key, value, f"unknown key. {hint}")
         return values

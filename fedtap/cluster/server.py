@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import ray
 
 from fedtap.cluster.placement import Placement
-from fedtap.cluster.start import NAMESPACE
+from fedtap.cluster.start import KEEP_FREED_MEMORY, NAMESPACE
 from fedtap.cluster.workers import Handle, Workers
 from fedtap.errors import ClientsLost
 from fedtap.federation.plan import Plan
@@ -153,6 +153,7 @@ def start(name: str, placement: Placement, job: Job | None = None, **options: An
             lifetime="detached",
             num_cpus=0,
             max_concurrency=16,
+            runtime_env={"env_vars": KEEP_FREED_MEMORY},  # its client actors inherit this
             **options,
         )
         .remote(name, placement, job)

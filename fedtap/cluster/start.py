@@ -21,6 +21,12 @@ from fedtap.errors import InputError
 
 NAMESPACE = "fedtap"
 QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**31),
+    "MALLOC_ARENA_MAX": "1",
+}
+"""Has glibc reuse a step's tensors, rather than unmap them and fault them in again."""
 
 
 def is_private(address: str | None) -> bool:
@@ -91,7 +97,9 @@ def _start_private(home: str, resources: dict[str, Any]) -> None:
             address="local",
             include_dashboard=False,
             # The command has downloaded any pretrained weights by now.
-            runtime_env={"env_vars": {"HOME": real_home, "HF_HUB_OFFLINE": "1"}},
+            runtime_env={
+                "env_vars": {"HOME": real_home, "HF_HUB_OFFLINE": "1", **KEEP_FREED_MEMORY}
+            },
             **QUIET,
             **resources,
         )

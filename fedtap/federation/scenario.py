@@ -68,8 +68,8 @@ class Scenario(Settings):
         return self.tasks[task].label or task
 
     @classmethod
-    def groups(cls) -> dict[str, type[Settings]]:
-        return super().groups() | {"method": METHODS.options(MethodSettings().name)}
+    def _groups(cls) -> dict[str, type[Settings]]:
+        return super()._groups() | {"method": METHODS.options(MethodSettings().name)}
 
     @field_validator("data", "method", mode="before")
     @classmethod

@@ -42,8 +42,11 @@ def test_a_killed_sweep_keeps_its_trials_and_goes_on(
     process = command(*line, "--out", tmp_path / "out")
     until((cues / "held").exists)
     family = psutil.Process(process.pid).children(recursive=True)
+    agents = [member for member in family if "Agent" in member.cmdline()[0]]
     process.kill()
-    until(lambda: not any(p.is_running() and p.status() != "zombie" for p in family), 60)
+    for agent in agents:  # Ray's two agents take a minute to notice
+        agent.kill()
+    until(lambda: not any(p.is_running() and p.status() != "zombie" for p in family), 30)
     before = fedtap.load_results(tmp_path / "out").runs
     assert before["M"].tolist() == [2, 3]
 
