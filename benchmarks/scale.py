@@ -70,9 +70,8 @@ def main(small: int = 100, large: int = 1000) -> None:
 
     runs = results.runs
     repeated = results.metrics.duplicated(["run_id", "round", "client", "split", "metric"]).sum()
-    print(
-        f"rows: {len(runs)}, {runs['run_id'].nunique()} distinct, {sum(runs['status'] == 'done')} done"
-    )
+    done = sum(runs["status"] == "done")
+    print(f"rows: {len(runs)}, {runs['run_id'].nunique()} distinct, {done} done")
     print(f"metric rows that are there twice: {repeated}")
     for what, (few, many) in (("seconds per trial", pace), ("driver's peak MB", memory)):
         print(f"{what}: {few:.3f} at {small}, {many:.3f} at {large}, ratio {many / few:.2f}")
