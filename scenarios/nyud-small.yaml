@@ -1,9 +1,9 @@
-# The NYUD-v2 timeline at 120×160 with a pretrained ResNet-18, for a laptop
+# The NYUD-v2 timeline at 96×128 with a pretrained ResNet-18, for a laptop
 extends: nyud-main
 rounds: 20
 data:
   size: [96, 128]
-  max_side: 160
+  max_side: 128
   holdout: 0.1
   augment: {scale: [1, 1], jitter: false}
 model:
@@ -11,7 +11,7 @@ model:
   decoder_width: 16
   embedding_width: 64
 train:
-  lr: 0.002
+  lr: 6e-4
   samples_per_round: 64
 eval:
   subset: 32
