@@ -47,12 +47,12 @@ class Settings(BaseModel):
         return {n: t for n, t in types.items() if isinstance(t, type) and issubclass(t, Settings)}
 
     @classmethod
-    def _nested_keys(cls) -> dict[str, str]:
-        """For a key typed without its group: its lower-case name → its dotted key."""
-        groups = cls._groups().items()
-        return {
-            key.lower(): f"{name}.{key}" for name, group in groups for key in group.model_fields
-        }
+    def _hint(cls, unknown: str) -> str:
+        for name, group in cls._groups().items():
+            for key in group.model_fields:
+                if key.lower() == unknown.lower():
+                    return f"Did you mean {name}.{key}?"
+        return suggest(unknown, cls.model_fields)
 
     @model_validator(mode="before")
     @classmethod
@@ -60,9 +60,7 @@ class Settings(BaseModel):
         if isinstance(values, Mapping):
             for key, value in values.items():
                 if key not in cls.model_fields:
-                    inside = cls._nested_keys().get(str(key).lower())
-                    hint = f"Did you mean {inside}?" if inside else suggest(key, cls.model_fields)
-                    raise BadKey(key, value, f"unknown key. {hint}")
+                    raise BadKey(key, value, f"unknown key. {cls._hint(str(key))}")
         return values
 
     @field_validator("*", mode="before")
@@ -70,7 +68,7 @@ class Settings(BaseModel):
     def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and annotation not in (bool, bool | None, Any):
-            raise ValueError("this setting is not a switch")
+            return f"{value}".lower()  # as text, it fails wherever a number or a group is due
         return value
 
 
@@ -84,7 +82,10 @@ def _describe(error: Mapping[str, Any]) -> str:
     elif error["type"] in ("tuple_type", "list_type"):
         reason = "expected a list, in square brackets"
     elif error["type"] in ("model_type", "dict_type"):
-        reason = f"this is a group of settings. Set one of them, as {path[-1]}.KEY=VALUE"
+        group = ".".join(map(str, path))
+        reason = f"this is a group of settings. Set one of them, as {group}.KEY=VALUE"
+    elif error["type"] == "missing" and isinstance(path[-1], int):
+        return f"{'.'.join(map(str, path[:-1]))}={value}: this list is too short"
     key = ".".join(map(str, path))
     if error["type"] == "missing":
         return f"{key} is missing. Set it in the file, or pass {key}=..."

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fedtap.analysis.intervals import over_seeds
-from fedtap.analysis.variants import finished
+from fedtap.analysis.variants import finished, unfinished
 from fedtap.errors import InputError, suggest
 from fedtap.results.load import Results
 
@@ -14,6 +14,7 @@ def ranking(results: Results) -> pd.DataFrame:
 
     The order is by `adjusted`, the hold-out mean less the luck of the variant's seeds, and those
     with fewer seeds than most go last. Both matter only where variants ran different seeds.
+    Last of all go those that are not `sound`: a seed failed, or newer code has run them again.
     Variants without a hold-out score keep their order.
     """
     runs = finished(results)
@@ -23,7 +24,11 @@ def ranking(results: Results) -> pd.DataFrame:
     table = table.join(holdout[["mean", "low", "high"]].add_prefix("holdout_"))
     table["adjusted"] = _adjusted(runs.dropna(subset="holdout_score"))
     table["complete"] = table["seeds"] >= table["seeds"].median()
-    return table.sort_values(["complete", "adjusted"], ascending=False).reset_index()
+    latest = runs.sort_values("finished").groupby("settings_id")["code_fingerprint"].last()
+    superseded = runs["code_fingerprint"] != runs["settings_id"].map(latest)
+    failed = unfinished(results).query("status == 'failed'")["variant"]
+    table["sound"] = ~table.index.isin([*failed, *runs.loc[superseded, "variant"]])
+    return table.sort_values(["sound", "complete", "adjusted"], ascending=False).reset_index()
 
 
 def _adjusted(runs: pd.DataFrame) -> pd.Series:
@@ -37,7 +42,8 @@ def _adjusted(runs: pd.DataFrame) -> pd.Series:
 
 def leaders(results: Results) -> pd.DataFrame:
     """The rows of `ranking` with each method's best variant in each condition."""
-    return ranking(results).drop_duplicates(["method", "condition"], ignore_index=True)
+    best = ranking(results).drop_duplicates(["method", "condition"])
+    return best.sort_values(["sound", "adjusted"], ascending=False, ignore_index=True)
 
 
 def featured(results: Results) -> list[str]:

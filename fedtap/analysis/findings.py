@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from fedtap.analysis.choice import featured, ranking
+from fedtap.analysis.choice import featured, leaders, ranking
 from fedtap.analysis.export import estimate, number
 from fedtap.analysis.intervals import ALPHA, over_seeds
 from fedtap.analysis.tables import edge_thresholds
@@ -28,7 +28,9 @@ def findings(results: Results, differences: pd.DataFrame, effects: pd.DataFrame)
         lead = f"Not all of the {len(order)} variants have a hold-out, so none is called best."
         lead += f" {best} {score}."
     else:
-        among = "" if best == order["variant"][0] else " among the methods in its condition"
+        among = (
+            "" if best == leaders(results)["variant"][0] else " among the methods in its condition"
+        )
         lead = f"{best} leads on the hold-out{among}, and {score}."
     rivals = [_difference(row) for row in differences.itertuples() if row.variant == best]
     has_methods = effects["method"].nunique() > 1
@@ -47,6 +49,11 @@ def cautions(results: Results) -> list[str]:
     runs, notes = finished(results), []
     if lost := len(results.runs) - len(runs):
         notes.append(f"Failed or stopped, and in no mean: {lost} of {len(results.runs)} runs.")
+    if len(runs) and (unsound := list(ranking(results).query("not sound")["variant"])):
+        notes.append(
+            "Passed over in choosing the best, as a seed failed or newer code has run them again: "
+            f"{', '.join(unsound[:MOST_SENTENCES])}{' and more' * (len(unsound) > MOST_SENTENCES)}."
+        )
     if runs.groupby("variant")["seed"].agg(frozenset).nunique() > 1:
         notes.append(
             "The variants have not all run the same seeds, as in a sweep in progress. "

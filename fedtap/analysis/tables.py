@@ -73,9 +73,11 @@ def differences(results: Results) -> pd.DataFrame:
 
 
 def cost(results: Results) -> pd.DataFrame:
-    """Means per round. A run has no FLOPs unless every one of its rounds was measured."""
+    """Means per round, without evaluation and checkpoints. FLOPs need every round measured."""
     runs = finished(results)
-    rounds = results.rounds[["flops", "seconds", "bytes_up", "bytes_down"]].astype(float)
+    rounds = results.rounds[["flops", "bytes_up", "bytes_down"]].astype(float)
+    phases = [f"seconds_{phase}" for phase in ("download", "train", "aggregate")]
+    rounds["seconds"] = results.rounds[phases].sum(axis=1, min_count=1)
     groups = rounds.groupby(results.rounds["run_id"])
     means = groups.mean().where(groups.count().eq(groups.size(), axis=0))
     means = means.reindex(runs["run_id"]).set_axis(runs.index)

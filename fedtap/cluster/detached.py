@@ -9,10 +9,10 @@ import ray
 from ray.exceptions import ActorDiedError, ActorUnavailableError, GetTimeoutError, RayActorError
 
 from fedtap.cluster import server
+from fedtap.cluster.nodes import on_node
 from fedtap.cluster.placement import Placement
 from fedtap.cluster.server import Job
 from fedtap.cluster.start import NAMESPACE
-from fedtap.cluster.survey import on_node
 from fedtap.cluster.workers import Handle
 from fedtap.errors import InputError, RunError, suggest
 from fedtap.federation.fingerprint import digest

@@ -5,7 +5,7 @@ from secrets import token_hex
 
 import ray
 
-from fedtap.cluster.survey import live_nodes, on_node
+from fedtap.cluster.nodes import live_nodes, on_node
 from fedtap.errors import InputError
 from fedtap.results.store import Store
 

@@ -43,6 +43,7 @@ class RemoteHost:
     def reset(self, plan: Plan) -> None:
         torch.set_num_threads(plan.execution.threads)
         self._host = open_host(plan)
+        torch.cuda.empty_cache()  # of the run before
 
     def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
         answers = self._host.call(action, round, map_leaves(_inbound, arguments))

@@ -1,6 +1,6 @@
 """The server: plays one run at a time in a thread, so that it can answer while it works."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from threading import Condition, Thread
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import ray
 
+from fedtap.cluster.nodes import Lookout
 from fedtap.cluster.placement import Placement
 from fedtap.cluster.start import KEEP_FREED_MEMORY, NAMESPACE
 from fedtap.cluster.workers import Handle, Workers
@@ -17,7 +18,7 @@ from fedtap.federation.plan import Plan
 from fedtap.federation.progress import Progress, Stop
 from fedtap.federation.record import run_row
 from fedtap.results.store import Store
-from fedtap.results.tables import check_tables, write_run
+from fedtap.results.tables import check_tables, has_failed, write_run
 
 if TYPE_CHECKING:
     from fedtap.cluster.train import TrainWorkers
@@ -41,6 +42,7 @@ class Server:
 
         With a job, the server exists for that job alone, and ends itself afterwards.
         """
+        self._name = name
         self._workers = _workers(name, placement, job) if placement else None
         self._changed = Condition()
         self._one_off = job is not None
@@ -92,8 +94,8 @@ class Server:
                 if self._stop:
                     with suppress(Stop, StopIteration):
                         playing.throw(self._stop)
-        except Exception as exception:
-            error = str(exception)
+        except BaseException as exception:  # whoever watches must hear that this thread has ended
+            error = str(exception) or repr(exception)
         if self._one_off and self._workers:
             self._workers.kill()
         self._publish(replace(self._latest, finished=True, error=error, note=""))
@@ -110,18 +112,20 @@ class Server:
             self._changed.wait_for(lambda: not self._paused)
 
     def _play(self) -> Generator[Progress, None, None]:
-        plan, store, workers = self._job.plan, self._job.store, self._workers
+        plan, store = self._job.plan, self._job.store
         furthest, restarts = 0, 0
         check_tables(store)
         while True:
-            while workers and not workers.ready(timeout=2):
-                yield replace(self._latest, note=f"waiting for {workers.placement}")
+            yield from self._await_workers()
+            workers = self._workers
             # Imported only now, so that the client actors load torch at the same time.
             from fedtap.federation.host import open_host
             from fedtap.federation.run import play
 
             try:
                 yield from play(plan, store, workers.clients if workers else open_host)
+                if workers and has_failed(store, plan.run_id):
+                    workers.kill()  # a failure, such as CUDA's, can spoil a process for good
                 return
             except ClientsLost as error:
                 assert workers
@@ -132,6 +136,15 @@ class Server:
                     reason = f"client actors died {restarts} times after round {furthest}: {error}"
                     return write_run(store, run_row(plan, "failed", error=reason), {})
                 yield replace(self._latest, note="a client actor was lost; restarting the clients")
+
+    def _await_workers(self) -> Iterator[Progress]:
+        """A trial's shape is its sweep's to change."""
+        lookout = Lookout()
+        while self._workers and not self._workers.ready(timeout=2):
+            if self._one_off and (smaller := lookout.smaller(self._workers.placement)):
+                self._workers.release()
+                self._workers = _workers(self._name, smaller, self._job)
+            yield replace(self._latest, note=f"waiting for {self._workers.placement}")
 
 
 def _workers(name: str, placement: Placement, job: Job | None) -> "Workers | TrainWorkers":

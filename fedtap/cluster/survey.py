@@ -6,15 +6,11 @@ import psutil
 import ray
 import torch
 from ray._private.utils import get_num_cpus
-from ray.autoscaler.v2.sdk import get_cluster_resource_state
-from ray.experimental.internal_kv import internal_kv_get_gcs_client
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from fedtap.cluster.nodes import WAIT_SECONDS, is_autoscaling, live_nodes, on_node, present
 from fedtap.cluster.placement import Hardware, Node, Unfit, place
 from fedtap.federation.plan import Device, Plan
 from fedtap.federation.planner import local_device
-
-SCALE_UP_SECONDS = 3600
 
 
 def this_machine(plan: Plan) -> Hardware:
@@ -28,40 +24,21 @@ def this_machine(plan: Plan) -> Hardware:
 def the_cluster(plans: Sequence[Plan], note: Callable[[str], None]) -> Hardware:
     """If one run does not fit but the cluster can grow, wait for it to."""
     try:
-        place(plans, Hardware(_nodes(), Device()))
+        place(plans, present())
     except Unfit as unfit:
         if not is_autoscaling():
             raise
         note(f"Waiting up to an hour for the cluster to grow to {unfit.least}.")
         group = ray.util.placement_group(unfit.least.bundles)
         try:
-            ray.wait([group.ready()], timeout=SCALE_UP_SECONDS)
+            ray.wait([group.ready()], timeout=WAIT_SECONDS)
         finally:
             ray.util.remove_placement_group(group)
-    return Hardware(_nodes(), _device() if _wants_gpu(plans[0]) else Device())
-
-
-def is_autoscaling() -> bool:
-    """An autoscaler gives its nodes a type."""
-    state = get_cluster_resource_state(internal_kv_get_gcs_client())
-    return any(node.ray_node_type_name for node in state.node_states)
-
-
-def live_nodes() -> list[dict]:
-    return [node for node in ray.nodes() if node["Alive"]]
-
-
-def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
-    return NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return present(_device() if _wants_gpu(plans[0]) else Device())
 
 
 def _wants_gpu(plan: Plan) -> bool:
     return plan.execution.gpus_per_client != 0
-
-
-def _nodes() -> list[Node]:
-    resources = [node["Resources"] for node in live_nodes()]
-    return [Node(r.get("CPU", 0), int(r.get("GPU", 0)), r.get("memory", 0)) for r in resources]
 
 
 def _device() -> Device:

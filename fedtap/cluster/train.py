@@ -59,6 +59,9 @@ class TrainWorkers:
         with suppress(Exception):  # whatever went wrong has been reported
             self._job.result(timeout=30)
 
+    def release(self) -> None:
+        self.kill()
+
     def _answer(self, timeout: float) -> Any:
         try:
             answer = self._answers.get(timeout=timeout)
@@ -98,5 +101,5 @@ def _serve(config: dict[str, Any]) -> None:
         answers.put("ready")
         while order := config["orders"][context.get_world_rank()].get():
             answers.put(host.call(*order))
-    except (RunError, FloatingPointError) as error:
+    except RunError as error:
         answers.put(RunError(str(error)))

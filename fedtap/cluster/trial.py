@@ -10,6 +10,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from fedtap.cluster import server
 from fedtap.cluster.detached import TRIAL_PREFIX
 from fedtap.cluster.server import Job, Server
+from fedtap.results.tables import has_failed
 
 REPORT_SECONDS = 2
 
@@ -30,12 +31,13 @@ class Trial(tune.Trainable):
             inside = PlacementGroupSchedulingStrategy(group, 0)
             self._server = server.start(name, config["placement"], scheduling_strategy=inside)
         self._paused = False
-        self.reset_config(config)
+        self._submit(config["job"])
 
     def reset_config(self, config: dict[str, Any]) -> bool:
         self._end_if_paused()
-        self._job: Job = config["job"]
-        self._ask("submit", self._job)
+        if self._inline and has_failed(self._job.store, self._job.plan.run_id):
+            return False  # a failure can spoil a process for good, so Tune must start another
+        self._submit(config["job"])
         return True
 
     def step(self) -> dict[str, Any]:
@@ -58,6 +60,10 @@ class Trial(tune.Trainable):
         self._end_if_paused()
         if not self._inline:
             ray.kill(self._server)
+
+    def _submit(self, job: Job) -> None:
+        self._job = job
+        self._ask("submit", job)
 
     def _end_if_paused(self) -> None:
         """Tune tells a trial that ASHA has stopped it only by not stepping it again."""

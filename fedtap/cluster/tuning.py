@@ -1,19 +1,23 @@
 """Carries out a search with Ray Tune."""
 
 from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import Any
 
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import ASHAScheduler
 
+from fedtap.cluster.nodes import Lookout
 from fedtap.cluster.placement import Placement
 from fedtap.cluster.server import RESTARTS, Job
 from fedtap.cluster.start import environment
 from fedtap.cluster.trial import Trial
 from fedtap.errors import RunError
+from fedtap.federation.checkpoint import note_begun
 from fedtap.federation.plan import Plan
 from fedtap.federation.record import run_row
 from fedtap.results.store import Store
@@ -31,6 +35,7 @@ TUNE_ENVIRONMENT = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
+LOOK_SECONDS = 3
 
 Watcher = Callable[[float, str], None]
 """Gets how many runs' worth of rounds the running trials have played, and any note of theirs."""
@@ -55,6 +60,8 @@ class Dispatch:
         if self.trouble or (plan := self.search.next()) is None:
             return None
         self.running[trial] = plan
+        if self.search.space.settings.search == "optuna":
+            note_begun(self.store, plan)
         pauses = rungs(plan.scenario()) if self.search.space.settings.asha else ()
         return {"job": Job(plan, self.store, pauses), "placement": self.placement}
 
@@ -101,12 +108,44 @@ class Searcher(tune.search.Searcher):
 
 
 def carry_out(search: Search, store: Store, placement: Placement, watch: Watcher) -> None:
-    dispatch = Dispatch(search, store, placement, watch)
+    """If the cluster shrinks below a trial's shape, the sweep goes on with a smaller one."""
+    while True:
+        dispatch = Dispatch(search, store, placement, watch)
+        try:
+            return _tune(dispatch)
+        except _Shrunk as shrunk:
+            (placement,) = shrunk.args
+            search.put_back(dispatch.running.values())
+            watch(0, f"Nodes were lost. Going on with {placement}.")
+
+
+class _Shrunk(Exception):
+    pass
+
+
+class _Watch(tune.Callback):
+    def __init__(self, placement: Placement) -> None:
+        self._placement, self._lookout, self._looked = placement, Lookout(), monotonic()
+
+    def on_step_begin(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
+        if monotonic() - self._looked > LOOK_SECONDS:
+            self._looked = monotonic()
+            if smaller := self._lookout.smaller(self._placement):
+                raise _Shrunk(smaller)
+
+
+def _tune(dispatch: Dispatch) -> None:
+    search, placement = dispatch.search, dispatch.placement
     inline = search.space.examples[0].execution.mode == "inline"
     # An empty first bundle makes Tune's own actor ask for nothing.
     bundles = placement.bundles if inline else [{}, *placement.bundles]
     asha = ASHAScheduler("rung", "holdout_score", "max", max_t=2**20, reduction_factor=2)
-    with TemporaryDirectory(prefix="fedtap-") as scratch, environment(TUNE_ENVIRONMENT):
+    # Tune needs a current folder, and Ray replaces a job's own if two nodes share a disk.
+    with (
+        TemporaryDirectory(prefix="fedtap-") as scratch,
+        environment(TUNE_ENVIRONMENT),
+        chdir(scratch),
+    ):
         tune.Tuner(
             tune.with_resources(Trial, tune.PlacementGroupFactory(bundles)),
             tune_config=tune.TuneConfig(
@@ -120,6 +159,7 @@ def carry_out(search: Search, store: Store, placement: Placement, watch: Watcher
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
+                callbacks=[_Watch(placement)],
                 failure_config=tune.FailureConfig(max_failures=RESTARTS),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),

@@ -60,6 +60,11 @@ class Workers:
         while self.actors:
             ray.kill(self.actors.pop())
 
+    def release(self) -> None:
+        """For good."""
+        self.kill()
+        ray.util.remove_placement_group(self._group)
+
 
 def _own_group(name: str, placement: Placement) -> PlacementGroup:
     """All or none, so two runs cannot each hold half. It outlives a restart of its server."""

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from fedtap.cluster import output, start, survey
 from fedtap.cluster.placement import Hardware
 from fedtap.commands.display import Display
+from fedtap.errors import InputError
 from fedtap.federation.checkpoint import checkpoint_folder
 from fedtap.federation.plan import Plan
 from fedtap.federation.record import run_row
@@ -53,17 +54,28 @@ def ray_for(found: Hardware, address: str | None) -> Iterator[None]:
 def explain_fresh_start(
     plans: Sequence[Plan], stored: list[Row], store: Store, display: Display
 ) -> None:
-    """Say why runs whose settings were run before are run again."""
+    """Say why runs whose settings were run before are run again, unless that is a mistake."""
     earlier, known = {row["settings_id"]: row for row in stored}, {row["run_id"] for row in stored}
-    checkpoints = {name.partition("-")[0]: name for name in store.names("checkpoints")}
+    checkpoints = {name.partition("-")[0] for name in store.names("checkpoints")}
     causes = set()
-    for plan in plans:
+    for plan in plans if earlier or checkpoints else ():
         if plan.run_id in known:
             continue
-        if row := earlier.get(plan.settings_id):
+        ids = plan.settings_ids()
+        if rows := [earlier[id] for id in ids & earlier.keys()]:
+            _refuse_lost_gpus(plan, rows, store)
             now = run_row(plan, "")
-            causes |= {cause for column, cause in CAUSES.items() if row[column] != now[column]}
-        elif plan.settings_id in checkpoints and not store.names(checkpoint_folder(plan)):
+            causes |= {cause for key, cause in CAUSES.items() if rows[0][key] != now[key]}
+        elif ids & checkpoints and not store.names(checkpoint_folder(plan)):
             causes.add("the code, the data or the device has changed since the last checkpoint")
     if causes:
         display.note(f"Starting afresh: {' and '.join(sorted(causes))}. The old results stay.")
+
+
+def _refuse_lost_gpus(plan: Plan, earlier: list[Row], store: Store) -> None:
+    by_default = plan.device == "cpu" and plan.execution.gpus_per_client is None
+    if by_default and any(row["device"] == "cuda" for row in earlier):
+        raise InputError(
+            f"{store.location} has these settings run on GPUs, and now there is none. Bring them "
+            "back, or pass execution.gpus_per_client=0 to run everything anew on the CPU."
+        )

@@ -1,4 +1,4 @@
-"""`fedtap plan`: what a run or a sweep would do. It decodes no image and downloads no weights."""
+"""`fedtap plan`: what a run or a sweep would do. It decodes no image."""
 
 from collections import Counter
 
@@ -20,6 +20,7 @@ from fedtap.federation.plan import Plan
 from fedtap.federation.planner import outline
 from fedtap.federation.rehearsal import Rehearsal, rehearse
 from fedtap.federation.scenario import Scenario
+from fedtap.federation.setup import samples_per_round
 from fedtap.federation.timeline import Member, members
 from fedtap.sweeps.settings import Range, SpaceSettings
 from fedtap.sweeps.space import Space, load_space
@@ -39,7 +40,10 @@ def preview(name: str, overrides: list[str], address: str | None, display: Displ
     scenarios = subject.examples if isinstance(subject, Space) else [subject]
     sketch = _Sketcher()
     plans = [sketch(scenario) for scenario in scenarios]
-    display.show(_timeline(scenarios[0]), "", _samples(scenarios[0]))
+    for scenario in scenarios:
+        _untrained(scenario).method().check()
+    samples = [_samples(scenario) for scenario in scenarios]
+    display.show(_timeline(scenarios[0]), "", samples[0])
     with launch.hardware(address, plans, display) as hardware:
         if isinstance(subject, Space):
             search = make_search(subject, sketch, hardware.device, [])
@@ -53,7 +57,8 @@ def preview(name: str, overrides: list[str], address: str | None, display: Displ
 def _is_space(name: str) -> bool:
     if name in files.bundled("tune space"):
         return True
-    return bool(read_yaml(files.find("scenario", name)).keys() & SpaceSettings.model_fields.keys())
+    keys = read_yaml(files.find("scenario", name)).keys()
+    return bool(keys & SpaceSettings.model_fields.keys()) and not keys & {"extends", "tasks"}
 
 
 class _Sketcher:
@@ -63,9 +68,13 @@ class _Sketcher:
     def __call__(self, scenario: Scenario) -> Plan:
         key = scenario.model, scenario.data.size
         if key not in self._models:
-            untrained = scenario.model.model_copy(update={"pretrained": False})
-            self._models[key] = rehearse(Cast(scenario.model_copy(update={"model": untrained})))
+            self._models[key] = rehearse(_untrained(scenario))
         return outline(Cast(scenario), self._models[key])
+
+
+def _untrained(scenario: Scenario) -> Cast:
+    model = scenario.model.model_copy(update={"pretrained": False})
+    return Cast(scenario.model_copy(update={"model": model}))
 
 
 def _timeline(scenario: Scenario) -> Table:
@@ -92,7 +101,7 @@ def _samples(scenario: Scenario) -> str:
     source, train = scenario.source, scenario.train
     training, held = map(len, hold_out(len(source.ids("train")), scenario.data.holdout))
     share = training // scenario.clients
-    steps = (train.samples_per_round or share) // train.batch_size
+    steps = samples_per_round(scenario, training) // train.batch_size
     average = " on average" if scenario.data.partition == "dirichlet" else ""
     return (
         f"Data: {scenario.data.name}, with {training} training, {held} hold-out and "
@@ -126,5 +135,6 @@ def _placement(plans: list[Plan], placement: Placement, hardware: Hardware) -> s
         f"Model: {largest.config['model']['encoder']}, {millions:.2f}M weights per client.\n"
         f"Placement: {'one process' if inline else placement}, on {hardware}.\n"
         f"Memory per run, estimated: {memory.clients / 1e9:.1f} GB for the clients on "
-        f"{hardware.device.type}, and {memory.server / 1e9:.1f} GB for the server."
+        f"{hardware.device.type}, and {memory.server / 1e9:.1f} GB for the server. "
+        "A method's own state comes on top."
     )

@@ -9,6 +9,7 @@ from fedtap.commands import launch
 from fedtap.commands.display import Display
 from fedtap.commands.summary import run_table
 from fedtap.errors import RunError
+from fedtap.federation.export import model_file
 from fedtap.federation.host import open_host
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
@@ -31,6 +32,8 @@ def run(
         launch.explain_fresh_start([plan], stored, store, display)
         if is_done(store, plan.run_id):
             display.note(f"This run is already done in {store.location}.")
+            if plan.saves_models and not store.exists(model_file(plan.run_id, 0)):
+                display.note("It kept no models. To get them, run it with another --out.")
         elif inline:
             display.note(f"{_headline(plan)}, in this process.")
             watch(play(plan, store, open_host), display)

@@ -12,7 +12,7 @@ from torch import Tensor
 from fedtap.commands import launch
 from fedtap.commands.display import Display
 from fedtap.federation.export import Model, model_file
-from fedtap.federation.plan import Device, Plan
+from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
 from fedtap.federation.scenario import Scenario
 from fedtap.results.tables import Row
@@ -46,7 +46,7 @@ def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: 
             ]
     store.write("sheet.png", _draw(rows, [test.ids[index] for index in indices]))
     if len(rows) == len(setup.tasks) + 1:
-        why = "kept no models (execution.save_models)" if run_id else "is not done there"
+        why = "kept no models; run it with another --out" if run_id else "is not done there"
         display.note(f"No predictions: the run with these settings {why}.")
     display.show(f"{store.location}/sheet.png")
 
@@ -77,10 +77,14 @@ def paint(values: np.ndarray, label: Label, truth: np.ndarray) -> np.ndarray:
 
 
 def _finished_run(plan: Plan, stored: list[Row]) -> str | None:
-    """The latest with these settings, whatever code and device it had."""
-    ids = {plan.on(Device(bfloat16=mixed)).settings_id for mixed in (False, True)}
+    """The latest with these settings and data, whatever code and device it had."""
+    ids = plan.settings_ids()
     done = [
-        row["run_id"] for row in stored if row["settings_id"] in ids and row["status"] == "done"
+        row["run_id"]
+        for row in stored
+        if row["settings_id"] in ids
+        and row["status"] == "done"
+        and row["data_fingerprint"] == plan.data_fingerprint
     ]
     return done[-1] if done else None
 

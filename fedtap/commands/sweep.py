@@ -4,13 +4,14 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
-from fedtap.cluster import output, survey
+from fedtap.cluster import nodes, output
 from fedtap.cluster.placement import Hardware, Placement, place
 from fedtap.commands import launch
 from fedtap.commands.display import Display
 from fedtap.commands.summary import describe, sweep_table
 from fedtap.config.text import dump_yaml
 from fedtap.errors import RunError
+from fedtap.federation.checkpoint import begun
 from fedtap.federation.plan import Device, Plan
 from fedtap.federation.planner import Planner
 from fedtap.results.load import Results, load_results
@@ -31,7 +32,7 @@ def sweep(
     examples = [planner(scenario) for scenario in space.examples]
     store, stored = launch.open_output(out, space.name)
     with launch.hardware(address, examples, display) as hardware:
-        search = make_search(space, planner, hardware.device, stored)
+        search = make_search(space, planner, hardware.device, stored + begun(store))
         launch.explain_fresh_start(search.plans, stored, store, display)
         if left := search.total - len(search.ended):
             placement = place_trials(search, examples, hardware, left)
@@ -43,7 +44,7 @@ def sweep(
 
             with launch.ray_for(hardware, address):
                 output.check_shared(store, everywhere=True)
-                if space.settings.max_concurrent and survey.is_autoscaling():
+                if space.settings.max_concurrent and nodes.is_autoscaling():
                     placement = replace(placement, runs=space.settings.max_concurrent)
                 carry_out(search, store, placement, partial(_show_progress, search, display))
         else:
@@ -78,6 +79,8 @@ def _show_progress(search: Search, display: Display, unfinished: float, note: st
 
 def _conclude(search: Search, store: Store, display: Display) -> Results:
     statuses = Counter(row["status"] for row in search.ended)
+    if search.impossible:
+        display.note(f"Impossible points were passed over, such as {search.impossible[0]}")
     counts = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
     display.show(sweep_table(search), f"{counts or 'Nothing'} in {store.location}")
     if best := search.best():

@@ -72,10 +72,12 @@ def _leaves(content: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]
     for name, value in content.items():
         key = f"{prefix}{name}"
         is_task = key.startswith("tasks.") and key.count(".") == 1
+        if prefix == "tasks." and "." in str(name):
+            raise InputError(f"{key}: the name of a task cannot contain a dot")
         if isinstance(value, Mapping):
-            if key == "tasks":
-                yield key, {}  # a list of tasks replaces the one below it
-            elif is_task and not value:
+            if key == "tasks" or not value:
+                yield key, {}
+            if prefix == "tasks." and "presence" not in value:
                 yield f"{key}.presence", "active"
             yield from _leaves(value, f"{key}.")
         elif is_task and value is None and prefix:
@@ -93,8 +95,10 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
     if path == ["tasks"] and value is None:
         if tree.pop(last, None) is None:
             raise InputError(f"{key}=null: there is no such task. {suggest(last, tree)}")
-    else:
-        tree[last] = dict(value) if isinstance(value, Mapping) else value
+    elif not isinstance(value, Mapping):
+        tree[last] = value
+    elif key == "tasks" or not isinstance(tree.get(last), dict):
+        tree[last] = {}  # a group with its defaults; a list of tasks replaces the one below it
 
 
 def _foreign_keys(group: str, layers: Sequence[Layer], rivals: Iterable[Layer]) -> set[str]:

@@ -1,5 +1,6 @@
 """One label of the `folder` data set: how the user declares it, and how its files are read."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -82,6 +83,8 @@ class FolderLabel(Settings):
 
     @property
     def label(self) -> Label:
+        if self.kind == "depth":
+            return Label(self.kind, farthest=math.inf)
         return Label(self.kind, self.classes, self.max_distance or Label.max_distance)
 
     @property

@@ -29,3 +29,9 @@ class DataSettings(Settings):
     alpha: PositiveFloat = 0.5
     """Concentration of the Dirichlet partition; smaller is more uneven."""
     augment: AugmentSettings = AugmentSettings()
+
+    @classmethod
+    def _hint(cls, unknown: str) -> str:
+        if unknown == "root":
+            return "This data set reads no folder; choose one that does with data.name."
+        return super()._hint(unknown)

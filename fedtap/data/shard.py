@@ -23,15 +23,15 @@ class Shard:
     rounds: int
 
     def draw(self, round: int, count: int) -> np.ndarray:
-        """The round's images, in order. None repeats unless all are used or classes drift."""
+        """The round's images, in order. An image repeats only if it is expected more than once."""
         rng = generator(self.seed, "draw", self.client, round if self.drift.resample else 0)
         level = self.drift.classes.level(round, self.rounds) if self.drift.classes else 0
+        chances = np.full(len(self.indices), (1 - level) / len(self.indices))
         if level:
-            chances = (1 - level) / len(self.indices) + level * self._favourites()
-            drawn = rng.choice(self.indices, count, p=chances)
-        else:
-            passes = -(-count // len(self.indices))
-            drawn = np.concatenate([rng.permutation(self.indices) for _ in range(passes)])[:count]
+            chances += level * self._favourites()
+        # Systematic sampling: evenly spaced points on the shuffled images' cumulative chances.
+        order, points = rng.permutation(len(chances)), (rng.random() + np.arange(count)) / count
+        drawn = self.indices[order[chances[order].cumsum()[:-1].searchsorted(points)]]
         return generator(self.seed, "order", self.client, round).permutation(drawn)
 
     def look(self, round: int) -> Look | None:

@@ -3,6 +3,7 @@
 A checkpoint is a folder with a file per client and then the server's, which completes it.
 """
 
+import json
 from secrets import token_hex
 from time import monotonic
 
@@ -16,6 +17,7 @@ from fedtap.results.store import Store
 
 FORMAT_VERSION = 1
 SERVER = "server.safetensors"
+BEGUN = "trial/point.json"
 SPACING = 30
 """Rounds are played for this many times what a checkpoint costs before the next is written."""
 LEAST_SECONDS = 5
@@ -25,6 +27,17 @@ ASSUMED_WEIGHTS_PER_SECOND = 2e7
 
 def checkpoint_folder(plan: Plan) -> str:
     return f"checkpoints/{plan.settings_id}-{plan.run_id}"
+
+
+def note_begun(store: Store, plan: Plan) -> None:
+    """Keep a trial's point with its checkpoints, so that an interrupted search can take it up."""
+    row = {"run_id": plan.run_id, "status": "begun", "point": json.dumps(plan.point)}
+    store.write(f"{checkpoint_folder(plan)}/{BEGUN}", json.dumps(row).encode())
+
+
+def begun(store: Store) -> list[dict[str, str]]:
+    files = (f"checkpoints/{folder}/{BEGUN}" for folder in sorted(store.names("checkpoints")))
+    return [json.loads(store.read(file)) for file in files if store.exists(file)]
 
 
 class Checkpoints:

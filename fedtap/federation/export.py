@@ -45,8 +45,10 @@ class Model(nn.Module):
     @torch.no_grad()
     def forward(self, images: Sequence[np.ndarray]) -> Tensor:
         """uint8 H×W×3 images of one size → the task's raw output, B×outputs×H×W."""
-        if any(image.dtype != np.uint8 or image.shape[2:] != (3,) for image in images):
-            raise InputError("a model takes a list of uint8 arrays of shape height×width×3")
+        images = [np.asarray(image) for image in images]
+        forms = {(image.dtype.name, *image.shape) for image in images}
+        if len(forms) != 1 or images[0].dtype != np.uint8 or images[0].shape[2:] != (3,):
+            raise InputError(f"a model takes a list of uint8 H×W×3 images of one size, not {forms}")
         batch, inside = evaluation_batch(images, self.size, next(self.parameters()).device)
         return self.network(batch).prediction[:, :, *inside]
 

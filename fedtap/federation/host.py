@@ -1,11 +1,10 @@
 """The clients that live in one process."""
 
-import traceback
 from typing import Any, Protocol
 
 import torch
 
-from fedtap.errors import RunError
+from fedtap.federation.blame import blaming
 from fedtap.federation.client import Client
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import open_plan
@@ -34,20 +33,15 @@ class Host:
     def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
         answers = {}
         for client, values in arguments.items():
-            try:
+            with blaming(self._setup.members[client], round):
                 answers[client] = self._do(action, round, client, values)
-            except Exception as error:
-                task = self._setup.members[client].task
-                message = f"client {client} ({task}) failed in round {round}: {error}"
-                if not isinstance(error, FloatingPointError):
-                    message += "\n" + "".join(traceback.format_exception(error)).rstrip()
-                raise RunError(message) from error
         return answers
 
     def _do(self, action: str, round: int, id: int, values: tuple[Any, ...]) -> Any:
         match action:
             case "park":
                 self._parked[id] = self._resident.pop(id).state()
+                torch.cuda.empty_cache()  # for the other actors on this card
             case "restore":
                 (self._parked[id],) = values
             case "state" if id in self._parked:

@@ -76,6 +76,11 @@ class Plan:
             group[key] = split_plugin(group[key])[1]  # its source is in `code`
         return fingerprint.digest([json.dumps(config, sort_keys=True)])
 
+    def settings_ids(self) -> set[str]:
+        """`settings_id` in each precision, since another device may have chosen another."""
+        trains = (self.config["train"] | {"precision": p} for p in ("float32", "bfloat16"))
+        return {replace(self, config=self.config | {"train": t}).settings_id for t in trains}
+
     @cached_property
     def run_id(self) -> str:
         inputs = self.code, self.data_fingerprint, self.weights_fingerprint, self.device

@@ -9,8 +9,8 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-from fedtap.errors import RunError
 from fedtap.federation import flops
+from fedtap.federation.blame import blaming
 from fedtap.federation.client import Trained, on_cpu
 from fedtap.federation.feed import Feed
 from fedtap.federation.plan import Plan
@@ -58,10 +58,12 @@ class PooledHost:
                 losses = self._train(members, round)
                 return {member.id: Trained(losses[member.id], {}) for member in mine}
             case "score":
-                once = cache(self._score)
-                return {
-                    m.id: once(m.task, tuple(arguments[m.id][0]), arguments[m.id][1]) for m in mine
-                }
+                once, scores = cache(self._score), {}
+                for member in mine:
+                    splits, whole = arguments[member.id]
+                    with blaming(member, round):
+                        scores[member.id] = once(member.task, tuple(splits), whole)
+                return scores
             case "flops":
                 return {member.id: self._flops(member, round) for member in mine}
             case "model":
@@ -85,8 +87,9 @@ class PooledHost:
         for step in range(self._setup.steps):
             shares = {}
             for client, feed in batches.items():
-                with seeded(scenario.seed, "train", client, round, step):
-                    shares[client] = self._contribution(self._setup.members[client], next(feed))
+                member = self._setup.members[client]
+                with blaming(member, round), seeded(scenario.seed, "train", client, round, step):
+                    shares[client] = self._contribution(member, next(feed))
             received = [self._from_owner(member, shares.get(member.id)) for member in members]
             loss, for_encoder, for_decoder, *statistics = zip(*received, strict=True)
             losses += torch.stack(loss) / self._setup.steps
@@ -99,11 +102,9 @@ class PooledHost:
             for buffer, changes in zip(self._statistics, statistics, strict=True):
                 buffer += mean(changes)
         for member, value in zip(members, losses.tolist(), strict=True):
-            if not math.isfinite(value):
-                raise RunError(
-                    f"client {member.id} ({member.task}) failed in round {round}: its loss is not "
-                    "finite; try a lower train.lr"
-                )
+            with blaming(member, round):
+                if not math.isfinite(value):
+                    raise FloatingPointError("its loss is not finite; try a lower train.lr")
         return {member.id: value for member, value in zip(members, losses.tolist(), strict=True)}
 
     def _contribution(self, member: Member, batch: Batch) -> list[Tensor]:

@@ -10,6 +10,8 @@ from typing import Any
 from fedtap.federation.plan import Plan
 
 LIBRARIES = ("fedtap", "torch", "timm", "ray", "numpy", "scipy", "scikit-image", "pillow")
+SWEPT = {"M": int, "tau_k": float, "delta_add": float}
+"""A method's keys that have a column, if they are of its type."""
 
 
 def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
@@ -20,7 +22,7 @@ def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
         "scenario": config["name"],
         "method": config["method"]["name"],
         "seed": config["seed"],
-        **{key: _number(config["method"].get(key)) for key in ("M", "tau_k", "delta_add")},
+        **{key: value for key, value in config["method"].items() if type(value) is SWEPT.get(key)},
         "clients_per_task": config["clients_per_task"],
         "finished": datetime.now(UTC),
         "device": plan.device,
@@ -33,11 +35,6 @@ def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
         "weights_fingerprint": plan.weights_fingerprint,
         **outcome,
     }
-
-
-def _number(value: Any) -> float | None:
-    """A plug-in may give these names another meaning."""
-    return value if isinstance(value, int | float) else None
 
 
 @cache

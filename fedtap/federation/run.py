@@ -54,7 +54,7 @@ def play(
             raise
         except (RunError, InputError) as error:
             _record(plan, store, rounds, "failed", str(error))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             where = f"the server failed in round {rounds.round if rounds else 0}"
             _record(plan, store, rounds, "failed", f"{where}: {error}\n{traceback.format_exc()}")
         else:

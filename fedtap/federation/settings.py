@@ -50,7 +50,7 @@ class ExecutionSettings(Settings):
     gpus_per_client: float | None = Field(default=None, ge=0, le=1)
     """The share of a GPU that each client actor holds; worked out from the cluster if unset."""
     threads: PositiveInt = 1
-    """CPU threads per client. The only key here that can change the numbers, by rounding."""
+    """CPU threads per client. They change the numbers, by rounding."""
     save_models: bool | None = None
     """Keep each client's final model; if unset, runs do and sweeps do not."""
     checkpoint_every: PositiveInt | None = None
@@ -73,7 +73,7 @@ class ClientSettings(Settings):
 
 
 class TaskSettings(ClientSettings):
-    presence: Presence = "active"
+    presence: Presence
     clients: dict[NonNegativeInt, ClientSettings] = Field(default_factory=dict)
     """Exceptions, by a client's position within the task, from 0."""
     label: str | None = None

@@ -33,6 +33,22 @@ def needed_fields(scenario: Scenario) -> list[str]:
     return sorted(field for field in fields if field)
 
 
+def samples_per_round(scenario: Scenario, images: int) -> int:
+    """For this many training images, the hold-out aside; refused if it would give no step."""
+    if scenario.clients > images:
+        raise InputError(
+            f"clients_per_task={scenario.clients_per_task}: {scenario.clients} clients cannot "
+            f"share {images} training images. Use fewer clients, or a smaller data.holdout."
+        )
+    samples = scenario.train.samples_per_round or images // scenario.clients
+    if samples < scenario.train.batch_size:
+        raise InputError(
+            f"train.batch_size={scenario.train.batch_size}: a client draws only {samples} samples "
+            "a round, so it would take no step. Lower it, or raise train.samples_per_round."
+        )
+    return samples
+
+
 class Setup(Cast):
     """Every process of a run builds its own, and all come out the same."""
 
@@ -41,8 +57,7 @@ class Setup(Cast):
         self.dataset = dataset
         self.training, self.held_out = partition.hold_out(len(dataset.train), scenario.data.holdout)
         self.splits = ("holdout", "test") if len(self.held_out) else ("test",)
-        share = len(self.training) // scenario.clients
-        self.samples_per_round = scenario.train.samples_per_round or share
+        self.samples_per_round = samples_per_round(scenario, len(self.training))
         self.steps = self.samples_per_round // scenario.train.batch_size
 
     def shard(self, member: Member) -> Shard:
@@ -70,18 +85,7 @@ class Setup(Cast):
 
     def check(self) -> None:
         """Raise an `InputError` unless every client has images to train on and be scored on."""
-        scenario, images = self.scenario, len(self.training)
-        if scenario.clients > images:
-            raise InputError(
-                f"clients_per_task={scenario.clients_per_task}: {scenario.clients} clients cannot "
-                f"share {images} training images. Use fewer clients or more images."
-            )
-        if not self.steps:
-            raise InputError(
-                f"train.batch_size={scenario.train.batch_size}: a client draws only "
-                f"{self.samples_per_round} samples a round, so it would take no step. "
-                "Lower train.batch_size or raise train.samples_per_round."
-            )
+        scenario = self.scenario
         for member in self.members:
             if not len(self.shard(member).indices):
                 raise InputError(

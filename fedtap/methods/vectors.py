@@ -32,5 +32,5 @@ def gram(vectors: Sequence[Tensor]) -> Tensor:
     total = torch.zeros(len(vectors), len(vectors), dtype=torch.float64)
     for pieces in zip(*(vector.split(CHUNK) for vector in vectors), strict=True):
         rows = torch.stack(pieces).double()
-        total.addmm_(rows, rows.T)
+        total += rows @ rows.T
     return total

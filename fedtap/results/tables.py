@@ -76,6 +76,10 @@ def is_done(store: Store, run_id: str) -> bool:
     return (read_run(store, run_id) or {}).get("status") == "done"
 
 
+def has_failed(store: Store, run_id: str) -> bool:
+    return (read_run(store, run_id) or {}).get("status") == "failed"
+
+
 def _file(table: str, name: str) -> str:
     return f"{table}/{name}.parquet"
 

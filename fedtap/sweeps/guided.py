@@ -61,7 +61,7 @@ class GuidedSearch(Search):
     def _ask(self, attempt: int) -> bool:
         """Random points come in one order, so an interrupted search meets its own again."""
         if len(self.candidates) < RANDOM_POINTS or attempt >= GUIDED_ATTEMPTS:
-            return self._adopt(self.candidate(self.space.draw(next(self._draws))))
+            return self._adopt(self._if_possible(self.space.draw(next(self._draws))))
         seed = derive_seed(self.space.settings.search_seed, "optuna", len(self.candidates), attempt)
         self.study.sampler = optuna.samplers.TPESampler(
             n_startup_trials=0, constant_liar=True, seed=seed % 2**32
@@ -71,11 +71,19 @@ class GuidedSearch(Search):
             key: trial.params[key] if isinstance(axis, Range) else axis[trial.params[key]]
             for key, axis in self.space.axes.items()
         }
-        if self.add(candidate := self.candidate(point)):
+        if (candidate := self._if_possible(point)) and self.add(candidate):
             self._open[trial.number] = candidate
             return True
         self.study.tell(trial, state=TrialState.FAIL)
         return False
+
+    def _if_possible(self, point: Point) -> Candidate | None:
+        """Values that are each valid may still clash."""
+        try:
+            return self.candidate(point)
+        except InputError as error:
+            self.impossible.append(str(error))
+            return None
 
     def _recall(self, row: Row) -> None:
         """Take up a stored run's point, if it is one of this space with these settings."""
@@ -83,16 +91,13 @@ class GuidedSearch(Search):
         axes = self.space.axes
         if point is None or not all(key in axes and v in axes[key] for key, v in point.items()):
             return
-        try:
-            candidate = self.candidate(self.space.first() | point)
-        except InputError:
-            return
-        if any(plan.run_id == row["run_id"] for plan in candidate.plans):
+        candidate = self._if_possible(self.space.first() | point)
+        if candidate and any(plan.run_id == row["run_id"] for plan in candidate.plans):
             self._adopt(candidate)
 
-    def _adopt(self, candidate: Candidate) -> bool:
+    def _adopt(self, candidate: Candidate | None) -> bool:
         """Enter a point that Optuna did not choose into its study."""
-        if not self.add(candidate):
+        if not (candidate and self.add(candidate)):
             return False
         self.study.enqueue_trial(self._parameters(self.space.first() | candidate.point))
         self._open[self.study.ask(self._distributions).number] = candidate

@@ -1,7 +1,7 @@
 """The state of a sweep: its points, what is known of them, and what runs next."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -30,6 +30,8 @@ class Search:
         settled = ("done", "stopped") if space.settings.asha else ("done",)
         self.rows = {row["run_id"]: row for row in stored if row["status"] in settled}
         """Of runs that need not be started. A run that failed earlier is tried again."""
+        self.impossible: list[str] = []
+        """Why points that were drawn could not be run."""
         self._queue: deque[Plan] = deque()
         for point in space.points():
             self.add(self.candidate(point))
@@ -49,6 +51,9 @@ class Search:
     def next(self) -> Plan | None:
         """None once nothing is left to start."""
         return self._queue.popleft() if self._queue else None
+
+    def put_back(self, plans: Iterable[Plan]) -> None:
+        self._queue.extendleft(plans)
 
     def report(self, row: Row) -> None:
         self.rows[row["run_id"]] = row

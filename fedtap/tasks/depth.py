@@ -7,8 +7,6 @@ from torch import Tensor
 from fedtap.tasks.base import Meter, Task
 from fedtap.tasks.pooling import PooledMeter, per_valid_pixel
 
-FARTHEST = 80.0
-"""Truth from this distance on is not scored."""
 DELTA = 1.25
 
 
@@ -22,7 +20,7 @@ class Depth(Task):
         return per_valid_pixel(((prediction.squeeze(1) - target).abs() * valid).sum(), valid)
 
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
-        return DepthError()
+        return DepthError(self.label.farthest)
 
     def adjust(self, target: Tensor, scale: Tensor, flipped: Tensor) -> Tensor:
         """What looks larger is nearer."""
@@ -32,14 +30,15 @@ class Depth(Task):
 class DepthError(PooledMeter):
     keys = ("RMSE", "delta1", "score")
 
-    def __init__(self) -> None:
+    def __init__(self, farthest: float) -> None:
         super().__init__()
+        self.farthest = farthest
         self.squared_error = 0.0
         self.close = 0
 
     def add(self, prediction: Tensor, target: Tensor) -> int:
         predicted, truth = prediction.squeeze(1).double().clamp(min=0), target.double()
-        valid = (truth > 0) & (truth < FARTHEST)
+        valid = (truth > 0) & (truth < self.farthest)
         close = (predicted < DELTA * truth) & (truth < DELTA * predicted)
         self.squared_error += float((predicted - truth).square().where(valid, 0).sum())
         self.close += int((close & valid).count_nonzero())

@@ -20,5 +20,7 @@ class Label:
     """Class names by index, for `semseg` and `parts`."""
     max_distance: float = 0.0075
     """For `edge`: how far apart matched pixels may lie, as a share of the image's diagonal."""
+    farthest: float = 80.0
+    """For `depth`: truth from this many metres on is not scored."""
     truth: str | None = None
     """Another field of the data set to score against, where that is not the training label."""

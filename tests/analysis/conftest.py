@@ -47,6 +47,7 @@ def made_up():
                 "finished": pd.Timestamp(index, unit="s", tz="UTC"),
                 "config": json.dumps(nested(settings)),
                 "code_fingerprint": "aaaaaaaaaaaa",
+                "settings_id": f"settings{index}",
                 "device": "cpu",
             }
             tables["runs"].append(identity | row | run)

@@ -113,6 +113,28 @@ def test_a_variant_gains_nothing_by_lacking_the_bad_seed(made_up):
     assert list(order["adjusted"]) == pytest.approx([65, 64, 63])
 
 
+def test_a_failed_seed_or_newer_code_rules_a_variant_out(made_up):
+    def run(size, seed, holdout, **columns):
+        identity = {"set": {"method.M": size}, "seed": seed, "settings_id": f"{size}-{seed}"}
+        return identity | {"holdout_score": holdout} | columns
+
+    results = made_up(
+        run(5, 0, 90, code_fingerprint="old"),
+        run(5, 0, 50),
+        run(7, 0, 80),
+        run(7, 1, None, status="failed"),
+    )
+    order = analysis.ranking(results)
+    assert order["holdout_mean"].tolist() == [50, 90, 80]
+    assert order["sound"].tolist() == [True, False, False]
+
+
+def test_the_best_method_leads_even_with_fewer_seeds(made_up):
+    local = {"set": {"method.name": "local"}, "holdout_score": 50}
+    results = made_up({"holdout_score": 60}, local, local | {"seed": 1})
+    assert analysis.leaders(results)["method"].tolist() == ["fedtap", "local"]
+
+
 def test_methods_meet_only_in_the_same_condition(made_up):
     scores = {("fedtap", 2): 60.0, ("fedtap", 5): 50.0, ("local", 2): 58.0, ("local", 5): 41.0}
     results = made_up(
@@ -137,7 +159,17 @@ def test_an_unknown_baseline_is_refused(made_up):
 
 def test_cost_leaves_out_flops_that_were_not_all_measured(made_up):
     def rounds(*flops):
-        return [{"flops": f, "seconds": 2.0, "bytes_up": 10**6, "bytes_down": 0} for f in flops]
+        return [
+            {
+                "flops": f,
+                "seconds": 9.0,
+                "seconds_train": 1.5,
+                "seconds_aggregate": 0.5,
+                "bytes_up": 10**6,
+                "bytes_down": 0,
+            }
+            for f in flops
+        ]
 
     table = analysis.cost(
         made_up({"rounds": rounds(1e11, 3e11)}, {"set": LOCAL, "rounds": rounds(1e11, None)})

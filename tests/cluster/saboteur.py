@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -13,11 +14,15 @@ class Saboteur(FedTAP):
     class Options(FedTAP.Options):
         cues: str
 
+    spoiled = False
+
     def train(self, client):
         time.sleep(0.01 * ((7 - client.id) % 3))  # so that actors answer out of order
-        if self._cue(f"kill-client-{client.round}") or self.options.M == 99:
+        if self._cue(f"kill-client-{client.round}"):
             die()
         if self.options.M == 13 and client.round == 2:
+            Saboteur.spoiled = True  # for the rest of this process, as a CUDA error would
+        if Saboteur.spoiled:
             raise KeyError("unlucky")
         return super().train(client)
 
@@ -26,6 +31,8 @@ class Saboteur(FedTAP):
             die()
         if self._cue(f"kill-writer-{round}"):
             die_in_the_second_write()
+        if self._cue(f"exit-{round}"):
+            sys.exit()
         hold = Path(self.options.cues, f"hold-{round}-{self.options.M}")
         if hold.exists():
             hold.with_name("held").touch()

@@ -14,7 +14,7 @@ from ray.cluster_utils import Cluster
 from ray.core.generated.gcs_pb2 import ActorTableData
 
 import fedtap
-from fedtap.cluster import start, survey
+from fedtap.cluster import nodes, start
 from fedtap.commands import manage
 from fedtap.commands.display import Display
 
@@ -129,16 +129,39 @@ def test_a_run_survives_the_loss_of_a_client_a_node_and_its_server_in_a_write(
     assert_identical,
     assert_nothing_left,
 ):
-    doomed = add_node(num_cpus=1)
+    doomed, _ = add_node(num_cpus=1), add_node(num_cpus=1)
     for cue in ("kill-client-2", "hold-3-10", "kill-writer-4"):
         (cues / cue).touch()
     running = in_background(run_tiny, *sabotage, "execution.mode=actors")
     until((cues / "held").exists)
     cluster.remove_node(doomed, allow_graceful=False)
-    add_node(num_cpus=1)
     (cues / "hold-3-10").unlink()
     assert_identical(running.result(timeout=150), reference)
     assert [cue.name for cue in cues.iterdir()] == ["held"]
+    assert_nothing_left()
+
+
+def test_a_sweep_goes_on_in_a_smaller_shape_when_a_node_is_lost(
+    cluster,
+    add_node,
+    tiny,
+    tmp_path,
+    sabotage,
+    cues,
+    until,
+    in_background,
+    reference,
+    assert_identical,
+    assert_nothing_left,
+):
+    doomed, _ = add_node(num_cpus=1), add_node(num_cpus=1)
+    (cues / "hold-3-10").touch()
+    overrides = [f"scenario={tiny}", "seeds=[0]", "space.method.M=[10]", *sabotage]
+    running = in_background(fedtap.sweep, "M", overrides, out=tmp_path / "out", quiet=True)
+    until((cues / "held").exists)
+    cluster.remove_node(doomed, allow_graceful=False)
+    (cues / "hold-3-10").unlink()
+    assert_identical(running.result(timeout=150), reference)
     assert_nothing_left()
 
 
@@ -150,7 +173,7 @@ def test_a_request_that_can_never_fit_fails_unless_the_cluster_can_grow(
         fedtap.run(tiny, overrides, out=tmp_path)
     monkeypatch.setenv("RAY_NODE_TYPE_NAME", "as-an-autoscaler-names-it")
     add_node(num_cpus=0)
-    until(survey.is_autoscaling)
+    until(nodes.is_autoscaling)
     running = in_background(fedtap.run, tiny, overrides, out=tmp_path)
     until(lambda: "for the cluster to grow to 1 client actor" in capsys.readouterr().err)
     add_node(num_cpus=1)

@@ -76,3 +76,13 @@ def test_central_on_ray_train_equals_one_process(run_tiny, assert_identical, ass
     assert classes.count("RayTrainWorker") == 2
     assert_identical(parallel, run_tiny(*overrides))
     assert_nothing_left()
+
+
+def test_an_inline_trial_that_spoils_its_process_or_exits_fails_alone(
+    space, tmp_path, sabotage, cues
+):
+    (cues / "exit-4").touch()
+    path, out = space("max_concurrent: 1\nspace: {method.M: [13, 2, 3]}"), tmp_path / "out"
+    with pytest.raises(fedtap.RunError, match="the server failed in round 4"):
+        fedtap.sweep(path, [*sabotage, "execution.mode=inline"], out=out, quiet=True)
+    assert fedtap.load_results(out).runs["status"].tolist() == ["failed", "failed", "done"]

@@ -59,6 +59,7 @@ def test_a_failed_run_exits_1(fedtap, tiny):
         (["run", "--address", "127.0.0.1:9"], "no Ray cluster answers there"),
         (["run", f"execution.threads={os.cpu_count() + 1}"], "but 0 fit on what there is"),
         (["run", "nyud-small", "data.root=nowhere"], "nowhere"),
+        (["plan", "train.samples_per_round=2"], "it would take no step"),
         (["status"], "name the cluster with --address"),
     ],
 )

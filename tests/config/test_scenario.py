@@ -25,7 +25,7 @@ def load_text(tmp_path):
         ("trian.lr=0.1", "trian.lr=0.1: unknown key. Did you mean train?"),
         ("lr=0.1", "lr=0.1: unknown key. Did you mean train.lr?"),
         ("tau_k=0.1", "tau_k=0.1: unknown key. Did you mean method.tau_k?"),
-        ("method.name=fedtab", "method.name=fedtab: there is no such method. Did you mean fedtap?"),
+        ("method.name=fedavq", "method.name=fedavq: there is no such method. Did you mean fedavg?"),
         ("data.name=nyu", "data.name=nyu: there is no such data set. Did you mean nyud?"),
         ("execution.mode=actor", "execution.mode=actor: no such choice. Did you mean actors?"),
         ("tasks.sal=actve", "actve: no such state. Did you mean active?"),
@@ -35,7 +35,7 @@ def load_text(tmp_path):
         ),
         ("rounds=many", "rounds=many: input should be a valid integer"),
         ("rounds=2.5", "rounds=2.5: input should be a valid integer"),
-        ("rounds=true", "rounds=True: this setting is not a switch"),
+        ("rounds=true", "rounds=true: input should be a valid integer"),
         ("rounds=2", "vanishes at rounds=2; use rounds=3 or more"),
         ("method.M=0", "method.M=0: input should be greater than 0"),
         ("method.tau_k=1.5", "method.tau_k=1.5: input should be less than or equal to 1"),
@@ -49,6 +49,12 @@ def load_text(tmp_path):
         ("tasks.sal.clients.2.presence=new", "positions count from 0, and clients_per_task=2"),
         ("drift.classes.start=51", "drift.classes.start=51: it lies after the last round"),
         ("data.name=nyud", "data.root=: it is missing. For this data set, pass data.root=FOLDER"),
+        ("data.size=[64]", "data.size=[64]: this list is too short"),
+        ("drift.classes=true", "Set one of them, as drift.classes.KEY=VALUE"),
+        ("tasks.depth.dropout=0.2", "tasks.depth.presence is missing"),
+        ("tasks={a.b: active}", "the name of a task cannot contain a dot"),
+        ("data.root=/data", "choose one that does with data.name"),
+        ("bogus={}", "unknown key"),
         ("rounds", "an override is written key=value"),
     ],
 )
@@ -151,3 +157,9 @@ def test_a_path_starts_from_its_file_or_else_from_the_current_folder(
     assert str(load_text(text, "data.root=my #1: data").data.root) == "/my #1: data"
     assert str(load_text(text, "data.root=007").data.root) == "/007"
     assert load_text(text, "data.root=~/x").data.root == tmp_path / "x"
+
+
+def test_an_empty_group_asks_for_its_defaults(load_text):
+    scenario = load_text("extends: quick\ndrift: {classes: {}}\ntrain: {}\ntasks.sal.drift: {}\n")
+    assert scenario.drift.classes.strength == 1 and scenario.tasks["sal"].drift.classes is None
+    assert scenario.train.lr == load_scenario("quick").train.lr

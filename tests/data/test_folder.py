@@ -113,7 +113,7 @@ def test_doubtful_labels_are_refused_by_name(load, declared, row, options, messa
         ({"kind": "semseg"}, "needs `classes`"),
         ({"kind": "depth"}, "needs `unit`"),
         (MM | {"unit": "feet"}, "write m, cm, mm"),
-        (MM | {"unit": True}, "not a switch"),
+        (MM | {"unit": True}, "valid number"),
         (SAL | {"unit": "m"}, "takes no `unit`"),
         (THREE | {"classes": 1}, "count from 2 to 255"),
         (THREE | {"classes": 256}, "count from 2 to 255"),
@@ -136,7 +136,7 @@ def test_the_documented_example_loads_and_survives_being_recorded():
     assert Folder(options).labels == {
         "roads": Label("semseg", ("land", "road", "water")),
         "buildings": Label("sal"),
-        "height": Label("depth"),
+        "height": Label("depth", farthest=float("inf")),
     }
 
 

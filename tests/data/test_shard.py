@@ -65,3 +65,7 @@ def test_class_proportions_drift_along_a_line_of_the_clients_own():
     assert proportions(10).max() > 0.45
     assert proportions(6) == pytest.approx((0.25 + proportions(10)) / 2, abs=0.02)
     assert proportions(10, client=1) != pytest.approx(proportions(10), abs=0.05)
+
+
+def test_a_faint_class_drift_changes_nothing_else():
+    assert list(shard(classes=Shift(strength=1e-9)).draw(10, 200)) == list(shard().draw(10, 200))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,9 +10,10 @@ from fedtap.federation.host import open_host
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
 from fedtap.federation.progress import Stop
+from fedtap.federation.record import run_row
 from fedtap.federation.run import play
 from fedtap.results.store import Store
-from fedtap.results.tables import create_tables
+from fedtap.results.tables import create_tables, write_run
 
 DRIFTING = "drift={classes: {start: 3, end: 3}, appearance: {}}", "data.partition=dirichlet"
 
@@ -214,6 +217,14 @@ def test_what_only_places_a_run_is_not_in_its_id(plan_of):
     ]
     assert plan_of(*same).run_id == plan_of().run_id
     assert len({plan_of().run_id, *(plan_of(override).run_id for override in other)}) == 6
+
+
+def test_a_run_that_was_on_gpus_is_not_repeated_on_the_cpu_unasked(plan_of, run_tiny, tmp_path):
+    on_gpu = replace(plan_of("train.precision=bfloat16"), device="cuda")
+    write_run(Store(tmp_path), run_row(on_gpu, "done"), {})
+    with pytest.raises(fedtap.InputError, match="run on GPUs, and now there is none"):
+        run_tiny(out=tmp_path)
+    assert run_tiny("execution.gpus_per_client=0", out=tmp_path).runs["device"].item() == "cpu"
 
 
 def test_edited_code_starts_afresh_says_why_and_keeps_the_old_rows(

@@ -9,9 +9,11 @@ from fedtap import InputError
 from fedtap.commands.sweep import make_search
 from fedtap.config.files import bundled
 from fedtap.config.layers import load_scenario
+from fedtap.federation.checkpoint import begun, note_begun
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
 from fedtap.federation.record import run_row
+from fedtap.results.store import Store
 from fedtap.sweeps.space import load_space, rungs
 
 PLANNER = Planner()
@@ -115,6 +117,23 @@ def test_optunas_history_is_rebuilt_from_the_rows(search, before):
     assert len(resumed.study.get_trials(states=[TrialState.COMPLETE])) == before // 2
     assert points(first + work(resumed)) == points(work(search(OPTUNA)))
     assert len(work(search(OPTUNA, "rounds=6", stored=first))) == 16
+
+
+def test_optuna_takes_up_a_point_that_was_only_begun(search, tmp_path):
+    guided = search(OPTUNA, "seeds=[0]")
+    rows = work(guided, most=6)
+    lost, finished = guided.next(), work(guided, most=1)
+    note_begun(Store(tmp_path), lost)
+    resumed = search(OPTUNA, "seeds=[0]", stored=rows + finished + begun(Store(tmp_path)))
+    assert [row["run_id"] for row in work(resumed)] == [lost.run_id]
+
+
+def test_optuna_passes_over_values_that_clash(search):
+    text = "search: optuna\nsamples: 9\nspace:\n  train.batch_size: [2, 8]\n"
+    guided = search(
+        text + "  train.samples_per_round: [8, 4]\n  method.tau_k: {low: 0.1, high: 0.9}"
+    )
+    assert len(work(guided)) == 9 and "it would take no step" in guided.impossible[0]
 
 
 def test_optuna_ends_when_a_small_space_is_exhausted(search):
