@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 demo: install
 	$(VENV)/bin/fedtap run quick
@@ -14,6 +14,9 @@ lint: install
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+bench: install
+	$(VENV)/bin/python -m benchmarks.peers $(BENCH)
 
 install: $(VENV)/installed
 
