@@ -14,6 +14,8 @@ from benchmarks.peers.summary import Repeats, table
 from benchmarks.peers.workloads import RATES, SWIN_T, WORKLOADS, Workload, startup
 
 CONTENDERS = ("fedtap", "flower", "pfl", "loop")
+ROUNDS = {"sweep": (10, 3), "run": (20, 3), "exchange": (5, 3), "clients": (2, 2)}
+"""Each workload's default, and the least that it can be timed with."""
 
 
 def parse_options() -> argparse.Namespace:
@@ -34,15 +36,13 @@ def parse_options() -> argparse.Namespace:
     add("--sweep-seeds", type=int, default=4, help=f"each with {len(RATES)} learning rates")
     add("--exchange-encoder", default=SWIN_T, help="`small`, or a name from timm")
     add("--clients", nargs="+", type=int, default=[50, 500], help="federation sizes")
-    for name, rounds in {"sweep": 10, "run": 20, "exchange": 5, "clients": 3}.items():
-        add(f"--{name}-rounds", type=_rounds, default=rounds, help="3 or more")
-    return parser.parse_args()
-
-
-def _rounds(text: str) -> int:
-    if int(text) < 3:
-        raise argparse.ArgumentTypeError(f"{text} rounds are too few to time; give 3 or more")
-    return int(text)
+    for name, (rounds, least) in ROUNDS.items():
+        add(f"--{name}-rounds", type=int, default=rounds, help=f"{least} or more")
+    options = parser.parse_args()
+    for name, (_, least) in ROUNDS.items():
+        if getattr(options, f"{name}_rounds") < least:
+            parser.error(f"--{name}-rounds must be {least} or more")
+    return options
 
 
 def make_contender(name: str, options: argparse.Namespace) -> Contender:

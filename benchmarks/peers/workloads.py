@@ -8,8 +8,12 @@ from typing import Any
 
 SWIN_T = "swin_tiny_patch4_window7_224"
 RATES = (0.002, 0.004, 0.006, 0.008)
-ONE_TASK = {"tasks": {"semseg": "active"}, "eval.every": 0, "data.holdout": 0}
-LEAST_SCORING = {**ONE_TASK, "data.test_images": 1}
+LEAST_SCORING = {
+    "tasks": {"semseg": "active"},
+    "eval.every": 0,
+    "data.holdout": 0,
+    "data.test_images": 1,
+}
 
 
 @dataclass(frozen=True)
@@ -79,13 +83,14 @@ def exchange(options: Namespace) -> list[Workload]:
 
 def clients(options: Namespace) -> list[Workload]:
     rounds = options.clients_rounds
+    settings = LEAST_SCORING | {"rounds": rounds, "execution.save_models": False}
     return [
         Workload(
             f"clients-{count}",
             f"{count} small clients, {rounds} rounds of 8 steps; "
-            "the last round, which alone evaluates, is not in the figures per round",
-            LEAST_SCORING | {"rounds": rounds, "clients_per_task": count},
-            range(2, rounds),
+            "each scores one image in the last round, and no models are saved",
+            settings | {"clients_per_task": count},
+            range(2, rounds + 1),
             count,
         )
         for count in options.clients
