@@ -32,7 +32,7 @@ def parse_options() -> argparse.Namespace:
     add("--peers", type=Path, default=ROOT / "results/bench/peers", help="the peers' environment")
     add("--install-only", action="store_true", help="make that environment, and stop")
     add("--no-warm-up", action="store_true", help="skip each contender's unrecorded first run")
-    add("--flower-per-core", action="store_true", help="in a sweep, one simulation per core")
+    add("--flower-alone", action="store_true", help="sweep in one simulation, not one per core")
     add("--sweep-seeds", type=int, default=4, help=f"each with {len(RATES)} learning rates")
     add("--exchange-encoder", default=SWIN_T, help="`small`, or a name from timm")
     add("--clients", nargs="+", type=int, default=[50, 500], help="federation sizes")
@@ -49,7 +49,7 @@ def make_contender(name: str, options: argparse.Namespace) -> Contender:
     if name == "fedtap":
         return Fedtap()
     python = install_peers(options.peers.absolute())
-    return Peer(name, python, process_per_core=name != "flower" or options.flower_per_core)
+    return Peer(name, python, process_per_core=not (name == "flower" and options.flower_alone))
 
 
 def compare(
