@@ -1,6 +1,7 @@
 """Both ends of a call from the server to clients in actors. Tensors travel as NumPy arrays."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -19,6 +20,8 @@ from fedtap.federation.tree import map_leaves
 
 INLINE_BYTES = 100_000
 """A larger download goes into the object store once, however many clients receive it."""
+CALL_WEIGHTS = 10_000_000
+"""A call names only so many clients, so that an actor's uploads do not pile up in it."""
 
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
 
@@ -28,13 +31,21 @@ class RemoteClients:
 
     def __init__(self, actors: Sequence[Handle], plan: Plan) -> None:
         self._actors = actors[:1] if plan.pooled else actors
+        self._clients_per_call = max(1, CALL_WEIGHTS // plan.footprint.weights)
         _gather([actor.reset.remote(plan) for actor in self._actors])
 
     def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
-        shares: dict[int, Arguments] = {}
-        for client, values in map_leaves(partial(_outbound, {}), arguments).items():
-            shares.setdefault(client % len(self._actors), {})[client] = values
-        calls = [self._actors[i].call.remote(action, round, share) for i, share in shares.items()]
+        outbound = partial(_outbound, {})
+        queues = defaultdict(list)
+        for client, values in map_leaves(outbound, arguments).items():
+            queues[client % len(self._actors)].append((client, values))
+        size = self._clients_per_call
+        calls = [
+            self._actors[actor].call.remote(action, round, dict(queue[first : first + size]))
+            for first in range(0, max(map(len, queues.values()), default=0), size)
+            for actor, queue in queues.items()
+            if first < len(queue)
+        ]
         answers = {client: answer for share in _gather(calls) for client, answer in share.items()}
         return {client: map_leaves(_as_tensor, answers[client]) for client in arguments}
 

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from fedtap.cluster.train import TrainWorkers
 
 RESTARTS = 3
-"""In a row, without getting further than before."""
 LINGER_SECONDS = 3
 
 
@@ -34,6 +33,19 @@ class Job:
     store: Store
     pauses: tuple[int, ...] = ()
     """After these rounds, the run waits for `resume` or `stop`."""
+
+
+@dataclass
+class Losses:
+    """Counts how often a run's processes have died since it last got further than before."""
+
+    furthest: float = 0
+    count: int = 0
+
+    def may_retry(self, progress: float) -> bool:
+        self.count = 1 if progress > self.furthest else self.count + 1
+        self.furthest = max(self.furthest, progress)
+        return self.count <= RESTARTS
 
 
 class Server:
@@ -113,7 +125,7 @@ class Server:
 
     def _play(self) -> Generator[Progress, None, None]:
         plan, store = self._job.plan, self._job.store
-        furthest, restarts = 0, 0
+        losses = Losses()
         check_tables(store)
         while True:
             yield from self._await_workers()
@@ -130,10 +142,9 @@ class Server:
             except ClientsLost as error:
                 assert workers
                 workers.kill()
-                restarts = 1 if self._latest.round > furthest else restarts + 1
-                furthest = max(furthest, self._latest.round)
-                if restarts > RESTARTS:
-                    reason = f"client actors died {restarts} times after round {furthest}: {error}"
+                if not losses.may_retry(self._latest.round):
+                    where = f"{losses.count} times after round {losses.furthest}"
+                    reason = f"client actors died {where}: {error}"
                     return write_run(store, run_row(plan, "failed", error=reason), {})
                 yield replace(self._latest, note="a client actor was lost; restarting the clients")
 

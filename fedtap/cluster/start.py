@@ -91,6 +91,8 @@ def loopback_only() -> Iterator[str]:
 
 
 def _start_private(home: str, resources: dict[str, Any]) -> None:
+    # Workers started in advance lack the variables below, so they would never be used.
+    os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
     real_home, os.environ["HOME"] = str(Path.home()), home
     try:
         ray.init(

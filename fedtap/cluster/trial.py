@@ -30,17 +30,21 @@ class Trial(tune.Trainable):
             assert group
             inside = PlacementGroupSchedulingStrategy(group, 0)
             self._server = server.start(name, config["placement"], scheduling_strategy=inside)
-        self._paused = False
+        self._paused = self._spoiled = False
         self._submit(config["job"])
 
     def reset_config(self, config: dict[str, Any]) -> bool:
         self._end_if_paused()
-        if self._inline and has_failed(self._job.store, self._job.plan.run_id):
-            return False  # a failure can spoil a process for good, so Tune must start another
-        self._submit(config["job"])
+        # A failure can spoil a process for good. Refusing here would make Tune forget the trial,
+        # so `step` refuses instead, and the run is put back for another process.
+        self._spoiled = self._inline and has_failed(self._job.store, self._job.plan.run_id)
+        if not self._spoiled:
+            self._submit(config["job"])
         return True
 
     def step(self) -> dict[str, Any]:
+        if self._spoiled:
+            raise RuntimeError("a run has failed in this process")
         if self._paused:
             self._ask("resume")
         progress, self._paused = self._ask("settle", REPORT_SECONDS)

@@ -13,7 +13,7 @@ from ray.tune.schedulers import ASHAScheduler
 
 from fedtap.cluster.nodes import Lookout
 from fedtap.cluster.placement import Placement
-from fedtap.cluster.server import RESTARTS, Job
+from fedtap.cluster.server import RESTARTS, Job, Losses
 from fedtap.cluster.start import environment
 from fedtap.cluster.trial import Trial
 from fedtap.errors import RunError
@@ -51,6 +51,7 @@ class Dispatch:
     watch: Watcher
     running: dict[str, Plan] = field(default_factory=dict)
     shares: dict[str, float] = field(default_factory=dict)
+    losses: dict[str, Losses] = field(default_factory=dict)
     trouble: str = ""
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -71,9 +72,11 @@ class Dispatch:
 
     def end(self, trial: str, result: dict[str, Any] | None) -> None:
         plan = self.running.pop(trial)
-        self.shares.pop(trial, None)
+        share = self.shares.pop(trial, 0)
         if result is None and not is_done(self.store, plan.run_id):
-            reason = f"its server or its node died {RESTARTS + 1} times"
+            if self.losses.setdefault(plan.run_id, Losses()).may_retry(share):
+                return self.search.put_back([plan])
+            reason = f"its server or its node died {RESTARTS + 1} times without progress"
             write_run(self.store, run_row(plan, "failed", error=reason), {})
         if result and result["trouble"]:
             self.trouble = result["trouble"]
@@ -109,14 +112,17 @@ class Searcher(tune.search.Searcher):
 
 def carry_out(search: Search, store: Store, placement: Placement, watch: Watcher) -> None:
     """If the cluster shrinks below a trial's shape, the sweep goes on with a smaller one."""
-    while True:
-        dispatch = Dispatch(search, store, placement, watch)
+    dispatch = Dispatch(search, store, placement, watch)
+    while search.has_next():  # a lost trial may be put back after Tune was told of the end
         try:
-            return _tune(dispatch)
+            _tune(dispatch)
         except _Shrunk as shrunk:
-            (placement,) = shrunk.args
+            (dispatch.placement,) = shrunk.args
             search.put_back(dispatch.running.values())
-            watch(0, f"Nodes were lost. Going on with {placement}.")
+            dispatch.running, dispatch.shares = {}, {}
+            watch(0, f"Nodes were lost. Going on with {dispatch.placement}.")
+        if dispatch.trouble:
+            raise RunError(dispatch.trouble)
 
 
 class _Shrunk(Exception):
@@ -160,12 +166,9 @@ def _tune(dispatch: Dispatch) -> None:
                 storage_path=scratch,
                 verbose=0,
                 callbacks=[_Watch(placement)],
-                failure_config=tune.FailureConfig(max_failures=RESTARTS),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
-    if dispatch.trouble:
-        raise RunError(dispatch.trouble)
 
 
 def _trial_id(trial: TuneTrial) -> str:

@@ -1,6 +1,6 @@
-"""Arithmetic on flat updates that never stacks them, so the server holds no second copy."""
+"""Arithmetic on flat updates that never stacks them whole, so the server holds no second copy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -17,6 +17,16 @@ def combine(weights: Tensor | Sequence[float], vectors: Sequence[Tensor]) -> Ten
     return total
 
 
+def mix(weights: Tensor, vectors: Sequence[Tensor]) -> list[Tensor]:
+    """One `combine` per row of `weights`, in a single pass over the vectors."""
+    if len(weights) == 1:
+        return [combine(weights[0], vectors)]
+    weights, mixed = weights.to(vectors[0]), vectors[0].new_empty(len(weights), len(vectors[0]))
+    for result, rows in zip(mixed.split(CHUNK, dim=1), _stacked(vectors), strict=True):
+        result.copy_(weights @ rows)
+    return list(mixed)
+
+
 def mean(vectors: Sequence[Tensor]) -> Tensor:
     return combine([1 / len(vectors)] * len(vectors), vectors)
 
@@ -30,7 +40,11 @@ def dot(one: Tensor, other: Tensor) -> float:
 def gram(vectors: Sequence[Tensor]) -> Tensor:
     """All inner products, N×N in float64."""
     total = torch.zeros(len(vectors), len(vectors), dtype=torch.float64)
-    for pieces in zip(*(vector.split(CHUNK) for vector in vectors), strict=True):
-        rows = torch.stack(pieces).double()
+    for rows in map(Tensor.double, _stacked(vectors)):
         total += rows @ rows.T
     return total
+
+
+def _stacked(vectors: Sequence[Tensor]) -> Iterator[Tensor]:
+    """The N×D matrix of the vectors, a few columns at a time."""
+    return map(torch.stack, zip(*(vector.split(CHUNK) for vector in vectors), strict=True))

@@ -1,5 +1,7 @@
 """AdamW on one flat vector."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
@@ -10,8 +12,15 @@ class AdamW:
 
     def __init__(self, weights: Tensor, weight_decay: float) -> None:
         self._weights, self._weight_decay = weights.detach(), weight_decay
-        self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
-        self._steps = self._mean.new_zeros(())
+        self._steps = self._weights.new_zeros(())
+
+    @cached_property
+    def _mean(self) -> Tensor:
+        return torch.zeros_like(self._weights)
+
+    @cached_property
+    def _square(self) -> Tensor:
+        return torch.zeros_like(self._weights)
 
     def step(self, gradient: Tensor, rate: float) -> None:
         adamw(

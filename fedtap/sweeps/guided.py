@@ -14,7 +14,7 @@ from optuna.distributions import (
 from optuna.trial import TrialState
 
 from fedtap.errors import InputError
-from fedtap.federation.plan import Device, Plan
+from fedtap.federation.plan import Device
 from fedtap.results.tables import Row
 from fedtap.seeding import derive_seed
 from fedtap.sweeps.search import Candidate, Planning, Search
@@ -47,12 +47,12 @@ class GuidedSearch(Search):
     def total(self) -> int:
         return max(self._samples, len(self.candidates)) * len(self.space.settings.seeds)
 
-    def next(self) -> Plan | None:
+    def has_next(self) -> bool:
         while not self._queue and len(self.candidates) < self._samples:
             if not any(self._ask(attempt) for attempt in range(ATTEMPTS)):
                 self._samples = len(self.candidates)
             self._tell()
-        return super().next()
+        return super().has_next()
 
     def report(self, row: Row) -> None:
         super().report(row)

@@ -48,9 +48,12 @@ class Search:
     def ended(self) -> list[Row]:
         return [self.rows[plan.run_id] for plan in self.plans if plan.run_id in self.rows]
 
+    def has_next(self) -> bool:
+        return bool(self._queue)
+
     def next(self) -> Plan | None:
         """None once nothing is left to start."""
-        return self._queue.popleft() if self._queue else None
+        return self._queue.popleft() if self.has_next() else None
 
     def put_back(self, plans: Iterable[Plan]) -> None:
         self._queue.extendleft(plans)

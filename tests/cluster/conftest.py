@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import time
@@ -38,15 +39,20 @@ def sabotage(cues):
     return [f"method.name={plugin}:Saboteur", f"method.cues={cues}", "execution.checkpoint_every=1"]
 
 
+def _hear_ctrl_c():
+    """A shell's background job ignores it, and so would its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def command():
     """Starts `python -m fedtap`, and ends it if the test does not."""
     started = []
 
-    def start(*arguments, **options):
+    def start(*arguments):
         line = [sys.executable, "-m", "fedtap", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        started.append(subprocess.Popen(line, **pipes, **options))
+        started.append(subprocess.Popen(line, **pipes, preexec_fn=_hear_ctrl_c))
         return started[-1]
 
     yield start

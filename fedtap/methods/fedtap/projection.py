@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedtap.methods.vectors import combine, gram
+from fedtap.methods.vectors import gram, mix
 
 
 class Projection(Protocol):
@@ -50,7 +50,7 @@ class Fitted:
         """Nothing is trained: the map is fitted anew each round."""
 
     def back(self, r: Tensor, z: Tensor, fallback: Tensor) -> list[Tensor]:
-        return [combine(row, self.updates) for row in mixture(r, z, self.ridge, fallback)]
+        return mix(mixture(r, z, self.ridge, fallback), self.updates)
 
 
 def mixture(r: Tensor, z: Tensor, ridge: float, fallback: Tensor) -> Tensor:
