@@ -6,6 +6,7 @@ from secrets import token_hex
 import ray
 
 from fedtap.cluster.nodes import live_nodes, on_node
+from fedtap.cluster.start import is_in_job_folder
 from fedtap.errors import InputError
 from fedtap.results.store import Store
 
@@ -13,7 +14,7 @@ CURE = "Give --out an absolute path that all nodes share, or a URI such as s3://
 
 
 def check_lasting(store: Store) -> None:
-    if store.is_local and "runtime_resources" in Path(store.root).parts:
+    if store.is_local and is_in_job_folder(Path(store.root)):
         raise InputError(
             f"{store.root} is in the job's temporary folder, which Ray deletes. {CURE}"
         )

@@ -5,10 +5,10 @@ import os
 import site
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from secrets import token_hex
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 from unittest.mock import patch
 
@@ -37,6 +37,11 @@ def is_private(address: str | None) -> bool:
     )
 
 
+def is_in_job_folder(path: Path) -> bool:
+    """Whether it lies in the temporary copy that Ray makes of a job's working directory."""
+    return "runtime_resources" in path.parts
+
+
 @contextmanager
 def connect(address: str | None, **resources: Any) -> Iterator[None]:
     """A Ray that the caller has already initialised is used, and left, as it is."""
@@ -52,6 +57,8 @@ def connect(address: str | None, **resources: Any) -> Iterator[None]:
                 _start_private(stack.enter_context(loopback_only()), resources)
             else:
                 _join(address or os.environ["RAY_ADDRESS"])
+                if is_in_job_folder(Path.cwd()):  # Ray replaces it if two nodes share a disk
+                    stack.enter_context(chdir(gettempdir()))
             yield
         finally:
             ray.shutdown()

@@ -1,7 +1,6 @@
 """Carries out a search with Ray Tune."""
 
 from collections.abc import Callable
-from contextlib import chdir
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 from time import monotonic
@@ -75,7 +74,8 @@ class Dispatch:
         share = self.shares.pop(trial, 0)
         if result is None and not is_done(self.store, plan.run_id):
             if self.losses.setdefault(plan.run_id, Losses()).may_retry(share):
-                return self.search.put_back([plan])
+                self.search.put_back([plan])
+                return
             reason = f"its server or its node died {RESTARTS + 1} times without progress"
             write_run(self.store, run_row(plan, "failed", error=reason), {})
         if result and result["trouble"]:
@@ -146,11 +146,9 @@ def _tune(dispatch: Dispatch) -> None:
     # An empty first bundle makes Tune's own actor ask for nothing.
     bundles = placement.bundles if inline else [{}, *placement.bundles]
     asha = ASHAScheduler("rung", "holdout_score", "max", max_t=2**20, reduction_factor=2)
-    # Tune needs a current folder, and Ray replaces a job's own if two nodes share a disk.
     with (
         TemporaryDirectory(prefix="fedtap-") as scratch,
         environment(TUNE_ENVIRONMENT),
-        chdir(scratch),
     ):
         tune.Tuner(
             tune.with_resources(Trial, tune.PlacementGroupFactory(bundles)),

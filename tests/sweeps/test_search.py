@@ -58,7 +58,7 @@ def test_every_bundled_space_is_valid_and_has_a_hold_out(name):
 
 def test_settings_that_a_method_ignores_do_not_multiply_its_trials(search):
     rows = work(search("seeds: [3, 4]\nspace: {method.name: [fedtap, local], method.M: [2, 5]}"))
-    assert [(row["method"], row["M"], row["seed"]) for row in rows] == [
+    assert [(row["method"], row.get("M"), row["seed"]) for row in rows] == [
         ("fedtap", 2, 3),
         ("fedtap", 2, 4),
         ("fedtap", 5, 3),

@@ -133,7 +133,7 @@ def switches():
 
 
 @pytest.mark.parametrize(
-    "change", [*switches(), "method.M=3", "method.tau_k=0.95", "method.delta_add=0.1"]
+    "change", [*switches(), "method.M=3", "method.tau_k=0.95", "method.delta_add=0.95"]
 )
 def test_each_switch_changes_the_outcome(change, outcome, default_outcome):
     assert outcome(change) != default_outcome
