@@ -8,6 +8,7 @@ import typer
 import fedtap
 from fedtap.commands.display import Display, console
 from fedtap.errors import InputError, RunError
+from fedtap.garbage import collect_rarely
 
 app = typer.Typer(
     help="Simulate and sweep federated multi-task continual learning on Ray.",
@@ -139,6 +140,7 @@ def _default_to_quick(first: str, others: list[str] | None) -> tuple[str, list[s
 
 
 def main() -> None:
+    collect_rarely()
     try:
         app(prog_name="fedtap")
     except (InputError, RunError) as error:

@@ -17,6 +17,7 @@ from fedtap.errors import ClientsLost
 from fedtap.federation.plan import Plan
 from fedtap.federation.progress import Progress, Stop
 from fedtap.federation.record import run_row
+from fedtap.garbage import collect_rarely
 from fedtap.results.store import Store
 from fedtap.results.tables import check_tables, has_failed, write_run
 
@@ -54,6 +55,7 @@ class Server:
 
         With a job, the server exists for that job alone, and ends itself afterwards.
         """
+        collect_rarely()
         self._name = name
         self._workers = _workers(name, placement, job) if placement else None
         self._changed = Condition()

@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
+from ray._private.worker import global_worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
@@ -114,6 +115,9 @@ def _start_private(home: str, resources: dict[str, Any]) -> None:
         )
     finally:
         os.environ["HOME"] = real_home
+    # The autoscaler's monitor has nothing to do here, and would delay the end by a second.
+    if node := global_worker.node:
+        node.kill_monitor(check_alive=False)
 
 
 def _join(address: str) -> None:

@@ -8,6 +8,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from fedtap.cluster.placement import Placement
 from fedtap.federation.plan import Plan
+from fedtap.garbage import collect_rarely
 
 if TYPE_CHECKING:
     from fedtap.federation.host import Clients
@@ -20,6 +21,7 @@ class ClientActor:
     """Holds some of a run's clients, and stays warm for the next run's."""
 
     def __init__(self) -> None:
+        collect_rarely()
         from fedtap.cluster.remote import RemoteHost  # torch loads here, not in the actor's owner
 
         self._host = RemoteHost()
