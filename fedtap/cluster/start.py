@@ -28,6 +28,13 @@ KEEP_FREED_MEMORY = {
     "MALLOC_ARENA_MAX": "1",
 }
 """Has glibc reuse a step's tensors, rather than unmap them and fault them in again."""
+PRIVATE_TUNING = {
+    # Workers started in advance would lack our variables, and never be used.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    # A round's uploads then make room for the next round's at once, not a second later.
+    "RAY_free_objects_period_milliseconds": "0",
+}
 
 
 def is_private(address: str | None) -> bool:
@@ -99,8 +106,7 @@ def loopback_only() -> Iterator[str]:
 
 
 def _start_private(home: str, resources: dict[str, Any]) -> None:
-    # Workers started in advance lack the variables below, so they would never be used.
-    os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
+    os.environ.update(PRIVATE_TUNING)
     real_home, os.environ["HOME"] = str(Path.home()), home
     try:
         ray.init(

@@ -67,8 +67,15 @@ class Client:
             upload = {name: value.detach().cpu() for name, value in method.upload(self).items()}
         if undeclared := upload.keys() - {*method.shares, *method.reports}:
             raise ValueError(f"the method uploads {sorted(undeclared)}, which it keeps private")
-        weights = [learner.weights.vector.detach() for learner in self.learners.values()]
-        if not math.isfinite(loss + sum(float(t.sum()) for t in [*weights, *upload.values()])):
+        if not method.keeps_start:
+            self.start = {}
+        unsent = [
+            learner.weights[part]
+            for learner in self.learners.values()
+            for part in learner.weights.parts
+            if learner is not self.learner or part not in upload
+        ]
+        if not math.isfinite(loss + sum(float(t.sum()) for t in [*unsent, *upload.values()])):
             raise FloatingPointError("its loss or update is not finite; try a lower train.lr")
         return Trained(float(loss), upload)
 

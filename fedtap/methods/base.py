@@ -88,6 +88,8 @@ class Method:
     """The names of anything else that a client uploads."""
     tracks: ClassVar[tuple[str, ...]] = ("main",)
     """The networks that a client trains. The first is exchanged and the last is scored."""
+    keeps_start: ClassVar[bool] = True
+    """Whether `client.start` must last beyond the upload, as a `PART.step` download needs."""
     pooled: ClassVar[bool] = False
     """Whether, instead of all this, clients pool their data and train one model together."""
 

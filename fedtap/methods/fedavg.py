@@ -9,6 +9,8 @@ from fedtap.methods.vectors import mean
 class Averaging(Method):
     """Keeps one global copy of each shared part per group of clients, moved by their mean."""
 
+    keeps_start = False
+
     def group(self, client: int, part: str) -> str:
         """Clients with the same answer share this part."""
         return "all"

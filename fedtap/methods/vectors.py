@@ -6,14 +6,18 @@ import torch
 from torch import Tensor
 
 CHUNK = 1 << 16
+CACHED = 1 << 18
+"""A sum is built this many numbers at a time, so that they stay in the cache between terms."""
 
 
 def combine(weights: Tensor | Sequence[float], vectors: Sequence[Tensor]) -> Tensor:
     """Σ weight·vector, summed in order."""
-    total = torch.zeros_like(vectors[0])
-    for weight, vector in zip(map(float, weights), vectors, strict=True):
-        if weight:
-            total.add_(vector, alpha=weight)
+    total = torch.empty_like(vectors[0], memory_format=torch.contiguous_format)
+    terms = [(float(w), vector.flatten()) for w, vector in zip(weights, vectors, strict=True) if w]
+    for first in range(0, total.numel(), CACHED):
+        piece = total.view(-1)[first : first + CACHED].zero_()
+        for weight, vector in terms:
+            piece.add_(vector[first : first + CACHED], alpha=weight)
     return total
 
 
