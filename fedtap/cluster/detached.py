@@ -6,7 +6,11 @@ from contextlib import suppress
 from time import sleep
 
 import ray
-from ray.exceptions import ActorDiedError, ActorUnavailableError, GetTimeoutError, RayActorError
+from ray.exceptions import (
+    ActorDiedError,
+    ActorUnavailableError,
+    RayError,
+)
 
 from fedtap.cluster import server
 from fedtap.cluster.nodes import on_node
@@ -71,7 +75,7 @@ def find(name: str) -> Handle:
 
 def running() -> Iterator[tuple[str, Job, Progress]]:
     for name in _names():
-        with suppress(ValueError, RayActorError, GetTimeoutError):  # it has just ended
+        with suppress(ValueError, RayError):  # it has just ended, or not yet begun
             actor: Handle = ray.get_actor(name, NAMESPACE)
             job, progress = ray.get(actor.job.remote(), timeout=30)
             yield name, job, progress

@@ -61,10 +61,9 @@ def resolve(layers: Sequence[Layer], rivals: Iterable[Layer] = ()) -> Scenario:
     for layer in layers:
         for key, value in layer.items():
             _assign(merged, key, value)
-    for group in CHOSEN_BY_NAME:
-        if isinstance(merged.get(group), dict):
-            for key in _foreign_keys(group, layers, rivals):
-                merged[group].pop(key, None)
+    _drop_foreign_keys("data", merged, layers, rivals)
+    Scenario.parse(merged | {"method": {}})  # most errors show before a method imports torch
+    _drop_foreign_keys("method", merged, layers, rivals)
     return Scenario.parse(merged)
 
 
@@ -99,6 +98,14 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
         tree[last] = value
     elif key == "tasks" or not isinstance(tree.get(last), dict):
         tree[last] = {}  # a group with its defaults; a list of tasks replaces the one below it
+
+
+def _drop_foreign_keys(
+    group: str, merged: dict[str, Any], layers: Sequence[Layer], rivals: Iterable[Layer]
+) -> None:
+    if isinstance(merged.get(group), dict):
+        for key in _foreign_keys(group, layers, rivals):
+            merged[group].pop(key, None)
 
 
 def _foreign_keys(group: str, layers: Sequence[Layer], rivals: Iterable[Layer]) -> set[str]:
