@@ -48,4 +48,4 @@ def sweep(
     with Display(quiet) as display:
         from fedtap.commands.sweep import sweep
 
-        return sweep(settings, out, address, display)
+        return sweep(settings, out, address, display)()

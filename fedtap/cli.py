@@ -51,7 +51,13 @@ def sweep(
     address: Address = None,
 ) -> None:
     """Run every trial of a tune space that is not yet done."""
-    fedtap.sweep(space, overrides or (), out=out, address=address)
+    from fedtap.sweeps.space import load_space
+
+    settings = load_space(space, overrides or ())
+    with Display() as display:
+        from fedtap.commands.sweep import sweep
+
+        sweep(settings, out, address, display)
 
 
 @app.command()

@@ -35,10 +35,6 @@ class Job:
     pauses: tuple[int, ...] = ()
     """After these rounds, the run waits for `resume` or `stop`."""
 
-    def __deepcopy__(self, memo: object) -> "Job":
-        """Tune copies each trial's config several times, and keeps them all."""
-        return self
-
 
 @dataclass
 class Losses:

@@ -1,6 +1,7 @@
 """`fedtap sweep`."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -27,7 +28,8 @@ GUIDED_WAVES = 4
 
 def sweep(
     space: Space, out: launch.Location | None, address: str | None, display: Display
-) -> Results:
+) -> Callable[[], Results]:
+    """Returns what loads the results, which for a large sweep take much memory."""
     planner = Planner(display.caching).plan
     examples = [planner(scenario) for scenario in space.examples]
     store, stored = launch.open_output(out, space.name)
@@ -77,7 +79,7 @@ def _show_progress(search: Search, display: Display, unfinished: float, note: st
     display.advance("Runs", ended + unfinished, search.total, "  ".join(parts), count=ended)
 
 
-def _conclude(search: Search, store: Store, display: Display) -> Results:
+def _conclude(search: Search, store: Store, display: Display) -> Callable[[], Results]:
     statuses = Counter(row["status"] for row in search.ended)
     if search.impossible:
         display.note(f"Impossible points were passed over, such as {search.impossible[0]}")
@@ -97,4 +99,4 @@ def _conclude(search: Search, store: Store, display: Display) -> Results:
             f"{search.total - len(search.ended)} did not end. The `error` column of `runs` has "
             f"each reason; the same command tries them again.{''.join(lines[:FAILURES_SHOWN])}"
         )
-    return load_results(store.uri, [plan.run_id for plan in search.plans])
+    return partial(load_results, store.uri, [plan.run_id for plan in search.plans])

@@ -1,6 +1,7 @@
 import errno
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -86,3 +87,10 @@ def test_missing_damaged_and_newer_results_are_named(tmp_path):
     pq.write_table(newer, tmp_path / "runs/schema.parquet")
     with pytest.raises(fedtap.InputError, match=r"format 99\. Upgrade fedtap"):
         fedtap.load_results(tmp_path)
+
+
+def test_results_of_format_1_open_whole():
+    results = fedtap.load_results(Path(__file__).with_name("format-1"))
+    assert [len(table) for table in vars(results).values()] == [1, 20, 3, 6]
+    assert all(list(getattr(results, name)) == schema.names for name, schema in SCHEMAS.items())
+    assert results.runs["score"].item() == 22.64980460269214
