@@ -64,9 +64,9 @@ def connect(address: str | None, **resources: Any) -> Iterator[None]:
             if is_private(address):
                 _start_private(stack.enter_context(loopback_only()), resources)
             else:
-                _join(address or os.environ["RAY_ADDRESS"])
                 if is_in_job_folder(Path.cwd()):  # Ray replaces it if two nodes share a disk
                     stack.enter_context(chdir(gettempdir()))
+                _join(address or os.environ["RAY_ADDRESS"])
             yield
         finally:
             ray.shutdown()
