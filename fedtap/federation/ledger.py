@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
 from fedtap.federation import presence
 from fedtap.federation.timeline import Member
 from fedtap.methods.base import Observation
 from fedtap.results.schema import PHASES
-
-Row = dict[str, Any]
+from fedtap.results.tables import Row
 
 
 class Ledger:

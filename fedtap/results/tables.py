@@ -73,11 +73,15 @@ def read_run(store: Store, run_id: str) -> Row | None:
 
 
 def is_done(store: Store, run_id: str) -> bool:
-    return (read_run(store, run_id) or {}).get("status") == "done"
+    return _status(store, run_id) == "done"
 
 
 def has_failed(store: Store, run_id: str) -> bool:
-    return (read_run(store, run_id) or {}).get("status") == "failed"
+    return _status(store, run_id) == "failed"
+
+
+def _status(store: Store, run_id: str) -> str | None:
+    return (read_run(store, run_id) or {}).get("status")
 
 
 def _file(table: str, name: str) -> str:
