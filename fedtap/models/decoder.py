@@ -28,8 +28,11 @@ class Block(nn.Module):
         self.convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
         self.modulation = nn.Linear(embedding_width, 2 * outputs)
 
-    def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
+    def forward(self, x: Tensor, embedding: Tensor, planar: bool = False) -> Tensor:
+        """`planar` leaves channels-last, in which normalising a large map is slow."""
         x = self.convolution(x)
+        if planar:
+            x = x.contiguous()
         scale, shift = self.modulation(embedding).chunk(2, dim=1)
         if len(embedding) == 1:
             x = F.group_norm(x, x.shape[1], 1 + scale[0], shift[0])
@@ -70,12 +73,31 @@ class Decoder(nn.Module):
         for block in others:
             if skips:
                 skip = skips.pop()
-                x = torch.cat([resize(x, skip.shape[-2:]), skip], dim=1)
+                x = torch.cat([_with_dense_gradient(resize(x, skip.shape[-2:])), skip], dim=1)
             else:
                 x = resize(x, [2 * side for side in x.shape[-2:]])
-            x = block(x, embedding)
+            x = block(x, embedding, planar=block is others[-1])
         return x
+
+
+class Head(nn.Conv2d):
+    """A 1×1 convolution, computed as the matrix product that it is."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        assert self.bias is not None
+        weight = self.weight.flatten(1).expand(len(x), -1, -1)
+        return torch.baddbmm(self.bias[:, None], weight, x.flatten(2)).unflatten(2, x.shape[2:])
 
 
 def resize(x: Tensor, size: Sequence[int]) -> Tensor:
     return x if x.shape[-2:] == tuple(size) else F.interpolate(x, tuple(size), mode="bilinear")
+
+
+def _with_dense_gradient(x: Tensor) -> Tensor:
+    """`cat` hands back a strided slice, on which upsampling's gradient is five times slower."""
+    if x.requires_grad:
+        x.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last))
+    return x

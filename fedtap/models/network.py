@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedtap.models.decoder import Decoder, resize, task_vector
+from fedtap.models.decoder import Decoder, Head, resize, task_vector
 from fedtap.models.encoder import Encoder, SmallEncoder
 from fedtap.models.settings import SMALL, ModelSettings
 from fedtap.seeding import derive_seed
@@ -80,7 +80,7 @@ def initial_network(
             encoder.channels, encoder.strides, settings.decoder_width, settings.embedding_width
         )
     with seeded(seed, "head", task):
-        head = nn.Conv2d(decoder.width, outputs, 1)
+        head = Head(decoder.width, outputs)
     return Network(encoder, decoder, head, task_vector(task, tasks))
 
 
