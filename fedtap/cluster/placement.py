@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from fedtap.errors import InputError
 from fedtap.federation.plan import Device, Plan
+from fedtap.federation.timeline import Member
 
 PROCESS_BYTES = 0.5e9
 """Python with torch on the host; about the same again for a CUDA context."""
@@ -47,8 +50,12 @@ class Placement:
     gpus: float
     runs: int = 1
     """At the same time."""
+    in_server: bool = False
+    """Whether the server holds the clients itself, in place of a single client actor."""
 
     def __str__(self) -> str:
+        if self.in_server:
+            return f"one server actor with {self.cpus} CPU"
         actors = f"{self.workers} client actor{'s' * (self.workers > 1)}"
         return f"{actors} with {self.cpus} CPU and {self.gpus:g} GPU each"
 
@@ -95,6 +102,22 @@ def place(plans: Sequence[Plan], hardware: Hardware, runs: int = 1) -> Placement
     if not possible:
         raise Unfit(options[-1], hardware)
     return next((o for o in possible if _has_room(o, largest, hardware)), possible[-1])
+
+
+def spread(members: Sequence[Member], actors: int) -> dict[int, int]:
+    """Each client's actor, chosen so that in few rounds does one actor keep the others waiting."""
+    load = np.zeros((actors, 1 + max(member.last for member in members)), int)
+    room, homes = np.full(actors, math.ceil(len(members) / actors)), {}
+    for member in sorted(members, key=lambda member: -len(member.present)):
+        rounds = list(member.present)
+        busy = load[:, rounds]
+        lengthened = (busy == busy.max(0)).sum(1)
+        # The last key decides first. On a tie the fullest actor wins, which leaves others free.
+        home = int(np.lexsort((-load.sum(1), busy.sum(1), lengthened, room == 0))[0])
+        homes[member.id] = home
+        load[home, rounds] += 1
+        room[home] -= 1
+    return homes
 
 
 def _options(

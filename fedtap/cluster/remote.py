@@ -12,10 +12,12 @@ import torch
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from torch import Tensor
 
+from fedtap.cluster.placement import spread
 from fedtap.cluster.workers import Handle
 from fedtap.errors import ClientsLost, RunError
 from fedtap.federation.host import Arguments, open_host
 from fedtap.federation.plan import Plan
+from fedtap.federation.timeline import members
 from fedtap.federation.tree import map_leaves
 
 INLINE_BYTES = 100_000
@@ -27,10 +29,9 @@ warnings.filterwarnings("ignore", "The given NumPy array is not writable", modul
 
 
 class RemoteClients:
-    """Client i lives in actor i mod n, which spreads each task's clients evenly."""
-
     def __init__(self, actors: Sequence[Handle], plan: Plan) -> None:
         self._actors = actors[:1] if plan.pooled else actors
+        self._homes = spread(members(plan.scenario()), len(self._actors))
         self._clients_per_call = max(1, CALL_WEIGHTS // plan.footprint.weights)
         _gather([actor.reset.remote(plan) for actor in self._actors])
 
@@ -38,7 +39,7 @@ class RemoteClients:
         outbound = partial(_outbound, {})
         queues = defaultdict(list)
         for client, values in map_leaves(outbound, arguments).items():
-            queues[client % len(self._actors)].append((client, values))
+            queues[self._homes[client]].append((client, values))
         size = self._clients_per_call
         calls = [
             self._actors[actor].call.remote(action, round, dict(queue[first : first + size]))

@@ -1,12 +1,15 @@
+import math
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from fedtap import InputError
-from fedtap.cluster.placement import Hardware, Node, Placement, place
+from fedtap.cluster.placement import Hardware, Node, Placement, place, spread
 from fedtap.config.layers import load_scenario
 from fedtap.federation.plan import Device, Footprint
 from fedtap.federation.planner import Planner
+from fedtap.federation.timeline import members
 
 PLANNER = Planner()
 GB = 10**9
@@ -65,3 +68,12 @@ def test_a_sweep_prefers_runs_side_by_side_to_actors_within_one(placed):
 def test_what_can_never_fit_says_what_is_needed_and_what_there_is(nodes, overrides, fit, placed):
     with pytest.raises(InputError, match=f"needs .* client actor.* but {fit} fit on .*a node with"):
         placed(nodes, *overrides)
+
+
+@pytest.mark.parametrize(("clients_per_task", "actors"), [(1, 2), (2, 2), (2, 4), (3, 4), (5, 7)])
+def test_actors_stay_evenly_loaded_as_tasks_come_and_go(clients_per_task, actors):
+    clients = members(load_scenario("quick", {"clients_per_task": clients_per_task}))
+    homes = spread(clients, actors)
+    for round in range(1, 51):
+        load = Counter(homes[client.id] for client in clients if round in client.present)
+        assert max(load.values()) == math.ceil(load.total() / actors)
