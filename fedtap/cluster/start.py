@@ -10,11 +10,11 @@ from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import ray
 from ray._private import ray_constants
-from ray._private.worker import global_worker
+from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
@@ -35,6 +35,8 @@ PRIVATE_TUNING = {
     # A round's uploads then make room for the next round's at once, not a second later.
     "RAY_free_objects_period_milliseconds": "0",
 }
+IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
+"""Processes that a private Ray has no use for. Starting them takes two CPU seconds."""
 
 
 def is_private(address: str | None) -> bool:
@@ -108,22 +110,19 @@ def loopback_only() -> Iterator[str]:
 def _start_private(home: str, resources: dict[str, Any]) -> None:
     os.environ.update(PRIVATE_TUNING)
     real_home, os.environ["HOME"] = str(Path.home()), home
+    # The command has downloaded any pretrained weights by now.
+    variables = {"HOME": real_home, "HF_HUB_OFFLINE": "1", **KEEP_FREED_MEMORY}
     try:
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            # The command has downloaded any pretrained weights by now.
-            runtime_env={
-                "env_vars": {"HOME": real_home, "HF_HUB_OFFLINE": "1", **KEEP_FREED_MEMORY}
-            },
-            **QUIET,
-            **resources,
-        )
+        with patch.multiple(Node, **dict.fromkeys(IDLE_SERVICES, DEFAULT)):
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                runtime_env={"env_vars": variables},
+                **QUIET,
+                **resources,
+            )
     finally:
         os.environ["HOME"] = real_home
-    # The autoscaler's monitor has nothing to do here, and would delay the end by a second.
-    if node := global_worker.node:
-        node.kill_monitor(check_alive=False)
 
 
 def _join(address: str) -> None:
