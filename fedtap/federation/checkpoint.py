@@ -20,7 +20,7 @@ SERVER = "server.safetensors"
 BEGUN = "trial/point.json"
 SPACING = 30
 """Rounds are played for this many times what a checkpoint costs before the next is written."""
-LEAST_SECONDS = 5
+LEAST_SECONDS = 30
 ASSUMED_WEIGHTS_PER_SECOND = 2e7
 """Estimates the cost of the first checkpoint."""
 

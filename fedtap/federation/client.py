@@ -12,7 +12,7 @@ from fedtap.federation.feed import Feed
 from fedtap.federation.scoring import score
 from fedtap.federation.setup import Setup
 from fedtap.federation.timeline import Member, learning_rate
-from fedtap.methods.base import Message, Method
+from fedtap.methods.base import STEP, Message, Method
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import seeded
 
@@ -28,6 +28,7 @@ class Client:
         self.round, self.rate = 0, 0.0
         self.start: dict[str, Tensor] = {}
         self.memory: dict[str, Tensor] = {}
+        self._download: Message = {}
         self._member, self._setup, self._method = member, setup, method
         self._feed = Feed(setup, member, device)
         train, task = setup.scenario.train, setup.tasks[member.task]
@@ -57,11 +58,14 @@ class Client:
             with seeded(self._setup.scenario.seed, "receive", self.id, self.round):
                 self._method.receive(self, message)
         self.start = {}
+        plain = type(self._method).receive is Method.receive
+        self._download = message if plain else {}
 
     def train(self) -> Trained:
         scenario, method = self._setup.scenario, self._method
         self.rate = learning_rate(scenario.train, self._member, self.round, scenario.rounds)
-        self.start = {part: self.learner.weights[part].clone() for part in method.shares}
+        self.start = {part: self._before_training(part) for part in method.shares}
+        self._download = {}
         with seeded(scenario.seed, "train", self.id, self.round):
             loss = method.train(self)
             upload = {name: value.detach().cpu() for name, value in method.upload(self).items()}
@@ -78,6 +82,13 @@ class Client:
         if not math.isfinite(loss + sum(float(t.sum()) for t in [*unsent, *upload.values()])):
             raise FloatingPointError("its loss or update is not finite; try a lower train.lr")
         return Trained(float(loss), upload)
+
+    def _before_training(self, part: str) -> Tensor:
+        """A download that replaced the part serves as its copy, and all clients share that one."""
+        weights, download = self.learner.weights[part], self._download.get(part)
+        if download is None or part + STEP in self._download:
+            return weights.clone()
+        return download.to(weights).expand_as(weights)
 
     def score(self, splits: list[str], whole: bool) -> dict[str, dict[str, float]]:
         """The metrics of each split."""

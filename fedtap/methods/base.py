@@ -49,7 +49,7 @@ class Client(Protocol):
     learners: dict[str, Learner]
     """By the names in `Method.tracks`."""
     start: dict[str, Tensor]
-    """The shared parts as they were when this round's training began."""
+    """The shared parts as they were when this round's training began. Read-only."""
     memory: dict[str, Tensor]
     """The method's own state on this client. It is checkpointed, and never sent."""
 
@@ -147,7 +147,7 @@ class Method:
             if name in weights.parts:
                 weights[name].copy_(value)
             elif part in weights.parts:
-                weights[part].copy_(value).add_(client.start[part])
+                torch.add(client.start[part], value.to(client.device), out=weights[part])
             else:
                 client.memory[name] = value.to(client.device, copy=True)
 

@@ -1,6 +1,8 @@
 """Arithmetic on flat updates that never stacks them whole, so the server holds no second copy."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
@@ -8,16 +10,23 @@ from torch import Tensor
 CHUNK = 1 << 16
 CACHED = 1 << 18
 """A sum is built this many numbers at a time, so that they stay in the cache between terms."""
+THREADS = min(4, os.cpu_count() or 1)
+"""Share a long sum's pieces, on the cores of the waiting clients. They change no bit."""
 
 
 def combine(weights: Tensor | Sequence[float], vectors: Sequence[Tensor]) -> Tensor:
     """Σ weight·vector, summed in order."""
     total = torch.empty_like(vectors[0], memory_format=torch.contiguous_format)
     terms = [(float(w), vector.flatten()) for w, vector in zip(weights, vectors, strict=True) if w]
-    for first in range(0, total.numel(), CACHED):
+
+    def fill(first: int) -> None:
         piece = total.view(-1)[first : first + CACHED].zero_()
         for weight, vector in terms:
             piece.add_(vector[first : first + CACHED], alpha=weight)
+
+    starts = range(0, total.numel(), CACHED)
+    with ThreadPoolExecutor(THREADS) as pool:
+        list((pool.map if len(starts) > 4 * THREADS else map)(fill, starts))
     return total
 
 

@@ -3,7 +3,7 @@ from copy import deepcopy
 import pytest
 import torch
 
-from fedtap.models.decoder import task_vector
+from fedtap.models.decoder import Head, task_vector
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import initial_network
@@ -91,3 +91,8 @@ def test_only_pretrained_batch_norm_statistics_are_frozen(pretrained):
     learner.fit(batches(1), 1e-3)
     assert norm.running_mean.equal(before.running_mean) == pretrained
     assert bool(before.running_mean.any()) == pretrained and not norm.weight.equal(before.weight)
+
+
+def test_the_head_is_a_convolution():
+    head, x = Head(5, 3), torch.randn(2, 5, 4, 6).contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(head(x), torch.nn.functional.conv2d(x, head.weight, head.bias))

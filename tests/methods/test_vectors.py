@@ -1,0 +1,14 @@
+import torch
+
+from fedtap.methods import vectors
+
+
+def test_a_long_sum_has_the_same_bits_on_any_number_of_threads(monkeypatch):
+    rows = torch.randn(3, 10_001, generator=torch.Generator().manual_seed(0))
+    monkeypatch.setattr(vectors, "CACHED", 64)
+    sums = []
+    for threads in (1, 4):
+        monkeypatch.setattr(vectors, "THREADS", threads)
+        sums.append(vectors.combine([0.5, -2, 0.25], list(rows)))
+    assert torch.equal(*sums)
+    torch.testing.assert_close(sums[0], torch.tensor([0.5, -2, 0.25]) @ rows)
