@@ -57,7 +57,9 @@ class Server:
         """
         collect_rarely()
         self._name = name
-        self._workers = _workers(name, placement, job) if placement else None
+        self._workers = (
+            _workers(name, placement, job) if placement and not placement.in_server else None
+        )
         self._changed = Condition()
         self._one_off = job is not None
         if job:

@@ -24,6 +24,7 @@ class Trial(tune.Trainable):
             ray.util.get_current_placement_group(),
         )
         self._inline = config["job"].plan.execution.mode == "inline"
+        self._hosts_clients = self._inline or config["placement"].in_server
         if self._inline:
             self._server: Any = Server(name, None)
         else:
@@ -37,7 +38,8 @@ class Trial(tune.Trainable):
         self._end_if_paused()
         # A failure can spoil a process for good. Refusing here would make Tune forget the trial,
         # so `step` refuses instead, and the run is put back for another process.
-        self._spoiled = self._inline and has_failed(self._job.store, self._job.plan.run_id)
+        job = self._job
+        self._spoiled = self._hosts_clients and has_failed(job.store, job.plan.run_id)
         if not self._spoiled:
             self._submit(config["job"])
         return True

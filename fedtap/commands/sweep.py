@@ -66,7 +66,9 @@ def place_trials(search: Search, examples: list[Plan], hardware: Hardware, left:
     settings = search.space.settings
     guided = settings.search == "optuna"
     most = settings.max_concurrent or (max(2, search.total // GUIDED_WAVES) if guided else left)
-    return place(search.plans + examples, hardware, min(most, left))
+    placement = place(search.plans + examples, hardware, min(most, left))
+    lone = placement.workers == 1 and not placement.gpus and not examples[0].execution.workers
+    return replace(placement, in_server=lone)
 
 
 def _show_progress(search: Search, display: Display, unfinished: float, note: str) -> None:

@@ -1,9 +1,13 @@
 """Sweeps and the centralised reference, on one private Ray."""
 
+from unittest.mock import patch
+
 import pytest
 import ray
 
 import fedtap
+from fedtap.cluster.placement import Hardware, Node
+from fedtap.federation.plan import Device
 
 pytestmark = pytest.mark.usefixtures("private_ray")
 
@@ -75,6 +79,22 @@ def test_central_on_ray_train_equals_one_process(run_tiny, assert_identical, ass
     classes = [actor["ActorClassName"] for actor in ray._private.state.actors().values()]
     assert classes.count("RayTrainWorker") == 2
     assert_identical(parallel, run_tiny(*overrides))
+    assert_nothing_left()
+
+
+def test_trials_with_one_cpu_each_keep_their_clients_in_the_server(
+    space, tmp_path, reference, assert_identical, assert_nothing_left
+):
+    before = set(ray._private.state.actors())
+    with patch(
+        "fedtap.cluster.survey.the_cluster", return_value=Hardware([Node(1, 0, 9e9)], Device())
+    ):
+        results = fedtap.sweep(
+            space("space: {method.M: [3, 10]}"), ["execution.mode=actors"], out=tmp_path / "out"
+        )
+    started = [a for id, a in ray._private.state.actors().items() if id not in before]
+    assert len(started) == 2, "one trial and one server"
+    assert_identical(results.select(results.runs.query("M == 10")["run_id"]), reference)
     assert_nothing_left()
 
 
