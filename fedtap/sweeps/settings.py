@@ -61,6 +61,8 @@ class SpaceSettings(Settings):
     seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
     set: dict[str, Any] = Field(default_factory=dict)
     space: dict[str, Axis] = Field(default_factory=dict)
+    cases: list[dict[str, Axis]] = Field(default_factory=list)
+    """Grids of their own, each crossed with `space`."""
     search_seed: NonNegativeInt = 0
     asha: bool = False
     max_concurrent: PositiveInt | None = None
@@ -70,10 +72,23 @@ class SpaceSettings(Settings):
         return self.search in ("random", "optuna")
 
     @property
+    def grids(self) -> list[dict[str, Any]]:
+        return [case | self.space for case in self.cases or [{}]]
+
+    @property
+    def axes(self) -> dict[str, list[Any] | Range]:
+        """`space`, after every value that a case gives to a key."""
+        listed: dict[str, Any] = {}
+        for key, axis in (item for case in self.cases for item in case.items()):
+            assert isinstance(axis, list)
+            listed[key] = [*(known := listed.get(key, [])), *(v for v in axis if v not in known)]
+        return listed | self.space
+
+    @property
     def trials(self) -> int:
         """At most this many; settings that a method ignores make it fewer."""
-        sizes = [len(axis) for axis in self.space.values() if isinstance(axis, list)]
-        points = math.prod(sizes) if self.search == "grid" else sum(sizes) + 1
+        sizes = [[len(a) for a in grid.values() if isinstance(a, list)] for grid in self.grids]
+        points = sum(map(math.prod, sizes)) if self.search == "grid" else sum(sizes[0]) + 1
         return (self.samples or points) * len(self.seeds)
 
     @field_validator("seeds", mode="before")
@@ -93,13 +108,16 @@ class SpaceSettings(Settings):
             raise BadKey(
                 "samples", self.samples, f"search={self.search} tries every value; set samples=null"
             )
-        for group, values in (("set", self.set), ("space", self.space)):
+        if self.cases and self.search != "grid":
+            raise BadKey("search", self.search, "`cases` are grids, so they need search=grid")
+        cases = [("cases", case) for case in self.cases]
+        for group, values in [("set", self.set), ("space", self.space), *cases]:
             if "seed" in values:
                 raise BadKey(f"{group}.seed", values["seed"], "use `seeds`, as seeds=[0,1,2]")
-        for key, axis in self.space.items():
-            if isinstance(axis, Range) and not self.is_sampled:
-                reason = "a range needs search=random or search=optuna; or list the values"
-                raise BadKey(f"space.{key}", f"{axis.low} to {axis.high}", reason)
+            for key, axis in values.items():
+                if isinstance(axis, Range) and not self.is_sampled:
+                    reason = "a range needs search=random or search=optuna; or list the values"
+                    raise BadKey(f"{group}.{key}", f"{axis.low} to {axis.high}", reason)
         if self.asha and len(self.seeds) > 1:
             raise BadKey(
                 "asha", True, "it needs a single seed, since a point needs all of its seeds"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +26,12 @@ class Space:
         self._rivals = [
             {key: name}
             for key in ("method.name", "data.name")
-            if isinstance(names := settings.space.get(key), list)
+            if isinstance(names := settings.axes.get(key), list)
             for name in names
         ]
-        self.axes = {key: self._typed(key, axis) for key, axis in settings.space.items()}
-        self.examples = [self.scenario(point) for point in self._corners()]
+        self.axes = {key: self._typed(key, axis) for key, axis in settings.axes.items()}
+        corners = self.points() if settings.cases else self._corners()
+        self.examples = [self.scenario(point) for point in corners]
         """Between them these hold every listed value and each end of every range."""
         self._check_holdout()
         self._check_comparable()
@@ -42,7 +43,8 @@ class Space:
     def points(self) -> Iterator[Point]:
         """All of them, except under Optuna, which chooses as it goes."""
         if self.settings.search == "grid":
-            yield from (dict(zip(self.axes, v, strict=True)) for v in product(*self.axes.values()))
+            for grid in self.settings.grids:
+                yield from (dict(zip(grid, v, strict=True)) for v in product(*grid.values()))
         elif self.settings.search == "one-at-a-time":
             yield {}
             yield from ({key: value} for key, axis in self.axes.items() for value in _ends(axis))
@@ -132,8 +134,11 @@ def load_space(space: str | os.PathLike[str], overrides: Overrides = ()) -> Spac
             raise InputError(f"{path}: {name}={group}: expected lines of `key: value`")
     fixed = layers.flatten(groups["set"], path.parent)
     axes = _axes(groups["space"], path.parent)
-    if both := fixed.keys() & axes.keys():
-        raise InputError(f"{path}: {min(both)} is under both `set` and `space`. Keep one.")
+    cases = _cases(content.pop("cases", None), path.parent)
+    keys = {"set": set(fixed), "space": set(axes), "cases": set().union(*cases)}
+    for one, other in combinations(keys, 2):
+        if both := keys[one] & keys[other]:
+            raise InputError(f"{path}: {min(both)} is under both `{one}` and `{other}`. Keep one.")
     content["scenario"] = str(find("scenario", str(content.get("scenario", "quick")), path.parent))
 
     for key, value in parse_overrides(overrides).items():
@@ -141,13 +146,33 @@ def load_space(space: str | os.PathLike[str], overrides: Overrides = ()) -> Spac
             axes |= _axes({key.removeprefix("space."): value}, Path())
         elif key == "space" and isinstance(value, Mapping):
             axes = _axes(value, Path())
+        elif key == "cases":
+            cases = _cases(value, Path())
         elif key in SpaceSettings.model_fields and key != "set":
             content[key] = value
         else:
             more = layers.flatten(value if key == "set" else {key.removeprefix("set."): value})
             fixed = {name: v for name, v in fixed.items() if name not in more} | more
             axes = {name: axis for name, axis in axes.items() if name not in more}
-    return Space(path.stem, SpaceSettings.parse(content | {"set": fixed, "space": axes}))
+            named = [c for c in cases if more.get("method.name") in c.get("method.name", ())]
+            cases = [{k: axis for k, axis in c.items() if k not in more} for c in named or cases]
+    cases = [{key: axis for key, axis in case.items() if key not in axes} for case in cases]
+    groups = {"set": fixed, "space": axes, "cases": cases}
+    return Space(path.stem, SpaceSettings.parse(content | groups))
+
+
+def _cases(content: Any, folder: Path) -> list[dict[str, Any]]:
+    """In a case, a single value stands for a list of one."""
+    cases = content or []
+    if not (isinstance(cases, list) and all(isinstance(case, Mapping) for case in cases)):
+        raise InputError(f"cases={content}: expected lines of `- {{key: value, key: [values]}}`")
+    return [
+        {
+            key: axis if isinstance(axis, list | Mapping) else [layers.anchor(key, axis, folder)]
+            for key, axis in _axes(case, folder).items()
+        }
+        for case in cases
+    ]
 
 
 def _axes(content: Mapping[str, Any], folder: Path, prefix: str = "") -> dict[str, Any]:

@@ -172,3 +172,51 @@ def test_a_bad_space_is_refused(text, message, search):
     with pytest.raises(InputError) as error:
         search(text)
     assert message in str(error.value)
+
+
+CASES = """
+cases:
+  - {method.name: fedprox, method.mu: [0.1, 1]}
+  - {method: {name: local}, train.lr: 0.5}
+space: {rounds: [5, 6]}
+"""
+
+
+def test_each_case_is_a_grid_of_its_own_crossed_with_the_space(search):
+    assert [list(point.values()) for point in points(work(search(CASES)))] == [
+        ["fedprox", 0.1, 5],
+        ["fedprox", 0.1, 6],
+        ["fedprox", 1, 5],
+        ["fedprox", 1, 6],
+        ["local", 0.5, 5],
+        ["local", 0.5, 6],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("method.name=local", [("local", 0.5)]),
+        ("train.lr=0.25", [("fedprox", 0.25), ("fedprox", 0.25), ("local", 0.25)]),
+        ("space.train.lr=[0.25]", [("fedprox", 0.25), ("fedprox", 0.25), ("local", 0.25)]),
+    ],
+)
+def test_an_override_reaches_into_the_cases(override, expected, search):
+    rows = work(search(CASES, "rounds=5", override))
+    assert [(r["method"], json.loads(r["config"])["train"]["lr"]) for r in rows] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("cases: {method.M: 3}", "expected lines of"),
+        ("cases: [{method.MM: 3}]", "Did you mean"),
+        ("cases: [{seed: 3}]", "use `seeds`"),
+        ("cases: [{method.M: {low: 1, high: 3}}]", "cases.method.M=.*list the values"),
+        ("cases: [{method.M: 3}]\nspace: {method.M: [4]}", "both `space` and `cases`"),
+        ("cases: [{method.M: 3}]\nsearch: one-at-a-time", "need search=grid"),
+    ],
+)
+def test_a_wrong_case_is_refused(text, message, search):
+    with pytest.raises(InputError, match=message):
+        search(text)
