@@ -13,7 +13,7 @@ from fedtap.errors import InputError
 from fedtap.methods.base import STEP, Client, Message, Method, Observation
 from fedtap.methods.fedtap import pga, tpl
 from fedtap.methods.fedtap.pool import Pool
-from fedtap.methods.fedtap.projection import CountSketch, Dense, Fitted, Projection
+from fedtap.methods.fedtap.projection import CountSketch, Cumulative, Dense, Fitted, Projection
 from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralSettings
 from fedtap.seeding import generator
 
@@ -45,6 +45,7 @@ class FedTAP(Method):
         self.state = {
             "encoder": self.initial["encoder"].clone(),
             "pools": {name: asdict(Pool.empty(self.options.d)) for name in pools},
+            "moved": {},
         }
         if self.options.projection == "dense":
             self.state["matrices"] = {
@@ -58,7 +59,7 @@ class FedTAP(Method):
     def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
         options, clients = self.options, list(uploads)
         updates = {part: [upload[part] for upload in uploads.values()] for part in self.shares}
-        encoder, decoder = self._project(updates)
+        encoder, decoder = self._project(updates, clients)
         self.observation = Observation()
 
         if options.pools == "shared":
@@ -70,12 +71,17 @@ class FedTAP(Method):
         z, r = self._represent(encoder, for_encoder, options.encoder_selection)
         uniform = torch.full((1, len(clients)), 1 / len(clients), dtype=torch.float64)
         (encoder_step,) = encoder.back(r.mean(0, keepdim=True), z, uniform)  # Eq. 6
+        if options.encoder_gain and isinstance(decoder, Cumulative):
+            encoder_step *= math.sqrt(decoder.groups)  # undoes averaging orthogonal directions
 
         z, r = self._represent(decoder, for_decoder, options.decoder_selection)
         decoder_steps = decoder.back(r, z, torch.eye(len(clients), dtype=torch.float64))
         if options.integration == "average":  # Eq. 9
             for step, own in zip(decoder_steps, updates["decoder"], strict=True):
                 step.lerp_(own, 0.5)
+
+        if isinstance(decoder, Cumulative):
+            decoder.follow(decoder_steps, replacing=options.apply_to == "start")
 
         self.observation.embeddings = dict(zip(clients, z, strict=True))
         self.state["encoder"] = self.state["encoder"] + encoder_step
@@ -90,7 +96,9 @@ class FedTAP(Method):
                 client.start[part] = client.learner.weights[part].clone()
         super().receive(client, message)
 
-    def _project(self, updates: dict[str, list[Tensor]]) -> tuple[Projection, Projection]:
+    def _project(
+        self, updates: dict[str, list[Tensor]], clients: list[int]
+    ) -> tuple[Projection, Projection]:
         """The encoder's projection and the decoder's."""
         if self.options.projection == "dense":
             matrices = self.state["matrices"]
@@ -98,13 +106,21 @@ class FedTAP(Method):
                 Dense(updates["encoder"], matrices["encoder"]),
                 Dense(updates["decoder"], matrices["decoder"]),
             )
+        sketch, ridge = self._sketches["decoder"], self.options.ridge
+        decoder: Projection
+        if self.options.projection == "cumulative":
+            moved = list(map(self._move, clients, updates["decoder"]))
+            decoder = Cumulative(updates["decoder"], moved, sketch, self.options.kin)
+        else:
+            decoder = Fitted(updates["decoder"], sketch(updates["decoder"]), ridge)
         # With one pool, the encoder's map is the one that sends each ΔW_enc to its own z_dec.
-        sketched = {part: sketch(updates[part]) for part, sketch in self._sketches.items()}
-        for_encoder = sketched.get("encoder", sketched["decoder"])
-        return (
-            Fitted(updates["encoder"], for_encoder, self.options.ridge),
-            Fitted(updates["decoder"], sketched["decoder"], self.options.ridge),
-        )
+        own = self._sketches.get("encoder")
+        projected = own(updates["encoder"]) if own else decoder.projected
+        return Fitted(updates["encoder"], projected, ridge), decoder
+
+    def _move(self, client: int, update: Tensor) -> Tensor:
+        """How far the client's decoder now is from the initial one."""
+        return self.state["moved"].setdefault(client, torch.zeros_like(update)).add_(update)
 
     def _update_pool(
         self, name: str, projection: Projection, clients: list[int], round: int

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedtap.methods.fedtap.pga import cosines
 from fedtap.methods.vectors import gram, mix
 
 
@@ -55,9 +56,51 @@ class Fitted:
 
 def mixture(r: Tensor, z: Tensor, ridge: float, fallback: Tensor) -> Tensor:
     """Per row of r: (ZZᵀ + ridge·I)⁻¹·Z·r, cut at zero and scaled to sum to 1, or `fallback`."""
-    weights = torch.linalg.solve(z @ z.T + ridge * torch.eye(len(z)), z @ r.T).T.clamp(min=0)
+    return _shares(torch.linalg.solve(z @ z.T + ridge * torch.eye(len(z)), z @ r.T).T, fallback)
+
+
+def _shares(weights: Tensor, fallback: Tensor) -> Tensor:
+    weights = weights.clamp(min=0)
     total = weights.sum(1, keepdim=True)
     return torch.where(total > 0, weights / total, fallback)
+
+
+class Cumulative:
+    """Projects each client's whole displacement: its trained weights less the initial ones.
+
+    One round's update is mostly noise, but the displacement keeps its direction, through an
+    absence too. Mapping back mixes the weights of kin: the clients whose z is close to one's own.
+    """
+
+    def __init__(
+        self, updates: Sequence[Tensor], moved: Sequence[Tensor], sketch: CountSketch, kin: float
+    ) -> None:
+        """`moved` holds the displacements, this round's updates included."""
+        self.updates, self.moved, self.projected = updates, moved, sketch(moved)
+        self.kin = cosines(self.projected, self.projected) >= kin
+        self.kin.fill_diagonal_(True)
+
+    @property
+    def groups(self) -> float:
+        """How many sets of kin there are. Where they overlap, it need not be whole."""
+        return float((1 / self.kin.sum(1).double()).sum())
+
+    def gram(self) -> None:
+        return None
+
+    def train(self, change: Tensor) -> None:
+        """Nothing is trained."""
+
+    def back(self, r: Tensor, z: Tensor, fallback: Tensor) -> list[Tensor]:
+        """Each step leads from a client's round-start weights to its mixture of trained ones."""
+        weights = _shares(cosines(r, z) * self.kin, fallback)
+        steps = mix(weights - torch.eye(len(z)), self.moved)
+        return [step.add_(update) for step, update in zip(steps, self.updates, strict=True)]
+
+    def follow(self, steps: Sequence[Tensor], replacing: bool) -> None:
+        """Move the displacements as clients move: by steps that replace or add to their updates."""
+        for moved, step, update in zip(self.moved, steps, self.updates, strict=True):
+            moved.add_(step - update if replacing else step)
 
 
 class Dense:

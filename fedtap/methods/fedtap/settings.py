@@ -16,13 +16,17 @@ class FedTAPSettings(MethodSettings):
     """An update with no prototype this similar calls for a new one (Eq. 13)."""
 
     # What the paper leaves open
-    d: PositiveInt = 256
+    d: PositiveInt = 1024
     tpl_steps: PositiveInt = 10
     tpl_rate: PositiveFloat = 0.05
     ridge: PositiveFloat = 0.1
 
     # Where the default departs from the paper
-    projection: Literal["fitted", "dense"] = "fitted"
+    projection: Literal["cumulative", "fitted", "dense"] = "cumulative"
+    kin: float = Field(default=0.2, ge=-1, le=1)
+    """The cosine from which a cumulative projection mixes two clients' decoders."""
+    encoder_gain: bool = True
+    """Whether, with that projection, the encoder's step is multiplied by √(groups of kin)."""
     apply_to: Literal["start", "trained"] = "start"
     rejoin: Literal["download", "keep"] = "download"
     noise: Literal["small", "unit"] = "small"
@@ -51,7 +55,8 @@ class FedTAPSettings(MethodSettings):
 class LiteralSettings(FedTAPSettings):
     """The equations as printed."""
 
-    projection: Literal["fitted", "dense"] = "dense"
+    d: PositiveInt = 256
+    projection: Literal["cumulative", "fitted", "dense"] = "dense"
     apply_to: Literal["start", "trained"] = "trained"
     rejoin: Literal["download", "keep"] = "keep"
     noise: Literal["small", "unit"] = "unit"
