@@ -5,7 +5,8 @@ seeds: [0, 1, 2]
 set: {data.holdout: 0.1}
 space:
   method.name: [fedtap, fedtap-literal, fedavg-encoder]
-  method.projection: [dense]
+  method.projection: [fitted, dense]
+  method.encoder_gain: [false]
   method.apply_to: [trained]
   method.rejoin: [keep]
   method.noise: [unit]

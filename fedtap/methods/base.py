@@ -147,7 +147,7 @@ class Method:
             if name in weights.parts:
                 weights[name].copy_(value)
             elif part in weights.parts:
-                torch.add(client.start[part], value.to(client.device), out=weights[part])
+                torch.add(client.start[part], value.to(weights.vector.device), out=weights[part])
             else:
                 client.memory[name] = value.to(client.device, copy=True)
 

@@ -8,7 +8,7 @@ import torch
 
 from fedtap.methods.fedtap import apa, pga, tpl
 from fedtap.methods.fedtap.pool import Pool
-from fedtap.methods.fedtap.projection import CountSketch, Dense, Fitted, mixture
+from fedtap.methods.fedtap.projection import CountSketch, Cumulative, Dense, Fitted, mixture
 from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralSettings
 
 
@@ -165,6 +165,19 @@ def test_first_prototypes_go_in_farthest_point_order_and_cycle():
 def test_noise(size, norm):
     noise = apa.noise(np.random.default_rng(0), 50, 256, size)
     assert noise.norm(dim=1).mean() == pytest.approx(norm, rel=0.02)
+
+
+def test_the_cumulative_way_back_mixes_the_trained_weights_of_kin_alone():
+    updates = [torch.tensor(u) for u in ([1.0, 0, 0], [0.0, 2, 0], [0.0, 0, 3])]
+    moved = [torch.tensor(m) for m in ([10.0, 0, 0], [6.0, 8, 0], [1.0, 0, 9])]
+    projection = Cumulative(updates, moved, lambda m: torch.stack(m).double(), kin=0.2)
+    assert projection.groups == 2  # the cosines are 0.6, and 0.11 and 0.07 to the third
+    z = projection.projected / projection.projected.norm(dim=1, keepdim=True)
+    steps = projection.back(z, z, torch.eye(3).double())
+    # The first goes from (9, 0, 0) to 5/8·(10, 0, 0) + 3/8·(6, 8, 0).
+    assert close(torch.stack(steps), [[-0.5, 3, 0], [1.5, -1, 0], [0, 0, 3]])
+    projection.follow(steps, replacing=True)
+    assert close(torch.stack(moved), [[8.5, 3, 0], [7.5, 5, 0], [1, 0, 9]])
 
 
 def test_the_fitted_way_back_is_a_ridge_solution_cut_at_zero():

@@ -99,11 +99,53 @@ def test_the_pool_grows_for_a_new_task_and_sheds_a_left_one():
     assert [row["clients"] for row in history[20]] == [[0, 1], [4, 5]]
 
 
-def test_the_default_keeps_nothing_larger_than_the_model():
+def test_noisy_updates_add_no_prototypes_and_a_returning_task_finds_its_own():
+    def additions(**options):
+        method, rng, added = server(width=2000, M=4, **options), np.random.default_rng(1), []
+        for round in range(1, 21):
+            uploads = random_uploads(rng, [0] if 6 <= round <= 12 else [0, 1], 2000)
+            for upload in uploads.values():
+                upload["decoder"] += (
+                    (round > 2) * 2 * torch.from_numpy(rng.normal(size=2000)).float()
+                )
+            method.aggregate(round, uploads)
+            added += [round for row in method.observation.prototypes if row["added"] and round > 1]
+        return added
+
+    assert additions() == [] and additions(projection="fitted")
+
+
+@pytest.mark.parametrize(("options", "gain"), [({}, 3**0.5), ({"encoder_gain": False}, 1)])
+def test_the_encoder_step_grows_with_the_root_of_the_number_of_tasks(options, gain):
+    uploads = random_uploads(np.random.default_rng(1), range(3), 2000)
+    for upload in uploads.values():
+        upload["encoder"] = torch.ones(2000)
+    step = server(width=2000, **options).aggregate(1, uploads)[0]["encoder.step"]
+    torch.testing.assert_close(step, torch.full((2000,), float(gain)))
+
+
+@pytest.mark.parametrize("apply_to", ["start", "trained"])
+def test_the_server_knows_where_each_decoder_is_and_draws_kin_together(apply_to):
+    method, rng = server(width=2000, apply_to=apply_to), np.random.default_rng(2)
+    decoders, alone = torch.zeros(4, 2000), torch.zeros(4, 2000)
+    for round in range(1, 9):
+        uploads = random_uploads(rng, [0] if round == 3 else [0, 1], 2000)
+        for client, download in method.aggregate(round, uploads).items():
+            own = uploads[client]["decoder"]
+            decoders[client] += download["decoder.step"] + (apply_to == "trained") * own
+            alone[client] += own * (1 + (apply_to == "trained"))
+    torch.testing.assert_close(
+        torch.stack([*method.state["moved"].values()]), decoders, atol=1e-4, rtol=0
+    )
+    assert decoders[0].dist(decoders[1]) < 0.6 * alone[0].dist(alone[1])
+    assert decoders[0].dist(decoders[2]) > 0.95 * alone[0].dist(alone[2])
+
+
+def test_the_default_keeps_the_encoder_a_decoder_per_client_and_a_small_pool():
     method = server(width=50_000)
     method.aggregate(1, random_uploads(np.random.default_rng(0), [0], 50_000))
-    assert set(method.state) == {"encoder", "pools"}
-    assert method.state["pools"]["shared"]["vectors"].shape == (10, 256)
+    assert set(method.state) == {"encoder", "moved", "pools"}
+    assert method.state["pools"]["shared"]["vectors"].shape == (10, 1024)
 
 
 def test_dense_projections_that_do_not_fit_name_a_d_that_does(run_tiny):
@@ -113,9 +155,9 @@ def test_dense_projections_that_do_not_fit_name_a_d_that_does(run_tiny):
 
 @pytest.fixture(scope="module")
 def outcome(run_tiny):
-    """Short patience and a high δ_add make pruning and addition happen within five rounds."""
-    base = "method.patience=2", "method.delta_add=0.5", "method.d=32", "eval.every=0"
-    return lambda *overrides: run_tiny(*base, *overrides).runs.loc[0, "score"]
+    """These make pruning, addition and mixing all happen among four clients in five rounds."""
+    base = "method.patience=2", "method.delta_add=0.5", "method.d=32", "method.kin=0"
+    return lambda *overrides: run_tiny(*base, "eval.every=0", *overrides).runs.loc[0, "score"]
 
 
 @pytest.fixture(scope="module")
