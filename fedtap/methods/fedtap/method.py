@@ -13,7 +13,14 @@ from fedtap.errors import InputError
 from fedtap.methods.base import STEP, Client, Message, Method, Observation
 from fedtap.methods.fedtap import pga, tpl
 from fedtap.methods.fedtap.pool import Pool
-from fedtap.methods.fedtap.projection import CountSketch, Cumulative, Dense, Fitted, Projection
+from fedtap.methods.fedtap.projection import (
+    CountSketch,
+    Cumulative,
+    Dense,
+    Fitted,
+    Projection,
+    gain,
+)
 from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralSettings
 from fedtap.seeding import generator
 
@@ -72,7 +79,7 @@ class FedTAP(Method):
         uniform = torch.full((1, len(clients)), 1 / len(clients), dtype=torch.float64)
         (encoder_step,) = encoder.back(r.mean(0, keepdim=True), z, uniform)  # Eq. 6
         if options.encoder_gain and isinstance(decoder, Cumulative):
-            encoder_step *= math.sqrt(decoder.groups)  # undoes averaging orthogonal directions
+            encoder_step *= gain(encoder_step, updates["encoder"], decoder.groups)
 
         z, r = self._represent(decoder, for_decoder, options.decoder_selection)
         decoder_steps = decoder.back(r, z, torch.eye(len(clients), dtype=torch.float64))

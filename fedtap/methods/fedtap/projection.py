@@ -1,6 +1,7 @@
 """Between a part's weight space and the prototypes' space, for one round's updates."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Protocol
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fedtap.methods.fedtap.pga import cosines
-from fedtap.methods.vectors import gram, mix
+from fedtap.methods.vectors import dot, gram, mix
 
 
 class Projection(Protocol):
@@ -101,6 +102,13 @@ class Cumulative:
         """Move the displacements as clients move: by steps that replace or add to their updates."""
         for moved, step, update in zip(self.moved, steps, self.updates, strict=True):
             moved.add_(step - update if replacing else step)
+
+
+def gain(step: Tensor, updates: Sequence[Tensor], groups: float) -> float:
+    """√groups, which averaging orthogonal directions takes away, or less if that would make the
+    step longer than the updates' root mean square. It is never below 1."""
+    typical = fmean(dot(update, update) for update in updates)
+    return max(1, min(groups, typical / (dot(step, step) or 1))) ** 0.5
 
 
 class Dense:

@@ -115,13 +115,24 @@ def test_noisy_updates_add_no_prototypes_and_a_returning_task_finds_its_own():
     assert additions() == [] and additions(projection="fitted")
 
 
-@pytest.mark.parametrize(("options", "gain"), [({}, 3**0.5), ({"encoder_gain": False}, 1)])
-def test_the_encoder_step_grows_with_the_root_of_the_number_of_tasks(options, gain):
+@pytest.mark.parametrize(
+    ("encoders", "gain"),
+    [
+        (torch.eye(6), 3**0.5),
+        (torch.eye(6)[[0, 0, 0, 0, 1, 1]], 3 / 5**0.5),  # their mean is √5/3 long
+        (torch.ones(6, 6), 1),
+        (torch.zeros(6, 6), 1),
+    ],
+)
+def test_the_encoder_step_gains_the_root_of_three_tasks_up_to_an_update_s_length(encoders, gain):
     uploads = random_uploads(np.random.default_rng(1), range(3), 2000)
-    for upload in uploads.values():
-        upload["encoder"] = torch.ones(2000)
-    step = server(width=2000, **options).aggregate(1, uploads)[0]["encoder.step"]
-    torch.testing.assert_close(step, torch.full((2000,), float(gain)))
+    for upload, encoder in zip(uploads.values(), encoders, strict=True):
+        upload["encoder"] = torch.nn.functional.pad(encoder, (0, 1994))
+    plain, gained = (
+        server(width=2000, encoder_gain=on).aggregate(1, uploads)[0]["encoder.step"]
+        for on in (False, True)
+    )
+    torch.testing.assert_close(gained, gain * plain, rtol=0.02, atol=0)
 
 
 @pytest.mark.parametrize("apply_to", ["start", "trained"])
