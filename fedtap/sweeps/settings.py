@@ -73,7 +73,8 @@ class SpaceSettings(Settings):
 
     @property
     def grids(self) -> list[dict[str, Any]]:
-        return [case | self.space for case in self.cases or [{}]]
+        """Each case's own keys come first, and stand."""
+        return [case | self.space | case for case in self.cases or [{}]]
 
     @property
     def axes(self) -> dict[str, list[Any] | Range]:

@@ -13,6 +13,7 @@ from fedtap.errors import InputError
 from fedtap.federation.scenario import CHOSEN_BY_NAME, Scenario
 from fedtap.federation.timeline import members
 from fedtap.seeding import generator
+from fedtap.sweeps.axes import narrow, read_axes, read_cases
 from fedtap.sweeps.settings import Range, SpaceSettings
 
 Point = dict[str, Any]
@@ -34,6 +35,7 @@ class Space:
         self.examples = [self.scenario(point) for point in corners]
         """Between them these hold every listed value and each end of every range."""
         self._check_holdout()
+        self._check_cases()
         self._check_comparable()
 
     def scenario(self, point: Point, seed: int | None = None) -> Scenario:
@@ -44,7 +46,7 @@ class Space:
         """All of them, except under Optuna, which chooses as it goes."""
         if self.settings.search == "grid":
             for grid in self.settings.grids:
-                yield from (dict(zip(grid, v, strict=True)) for v in product(*grid.values()))
+                yield from _crossed(grid)
         elif self.settings.search == "one-at-a-time":
             yield {}
             yield from ({key: value} for key, axis in self.axes.items() for value in _ends(axis))
@@ -88,16 +90,25 @@ class Space:
         return axis.model_copy(update={"whole": any(type(value) is int for value in values)})
 
     def _check_holdout(self) -> None:
+        methods = [scenario.method.name for scenario in self.examples]
         chooses = (
             self.settings.search == "optuna"
             or self.settings.asha
-            or self.axes.keys() - {"method.name"}
+            or self.settings.space.keys() - {"method.name"}
+            or (self.settings.cases and len(methods) > len(set(methods)))
         )
         if chooses and any(scenario.data.holdout == 0 for scenario in self.examples):
             raise InputError(
                 "data.holdout=0: a search chooses by holdout_score, never by the test score. "
                 "Set data.holdout=0.1."
             )
+
+    def _check_cases(self) -> None:
+        for case, grid in zip(self.settings.cases, self.settings.grids, strict=False):
+            configs = [self.scenario(point).model_dump() for point in _crossed(grid)]
+            for key in case:
+                if not any(self.uses(config, key) for config in configs):
+                    raise InputError(f"cases: {key} does nothing in the case {case}. Remove it.")
 
     def _check_comparable(self) -> None:
         for key in ("mode", "workers", "gpus_per_client"):
@@ -110,6 +121,10 @@ class Space:
                     "asha=true: all trials need the same evaluations between the last task's "
                     "joining and the end. Lower eval.every, and sweep neither it nor the timeline."
                 )
+
+
+def _crossed(grid: Mapping[str, Any]) -> Iterator[Point]:
+    return (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
 
 
 def _value_at(config: Mapping[str, Any], key: str) -> Any:
@@ -133,8 +148,8 @@ def load_space(space: str | os.PathLike[str], overrides: Overrides = ()) -> Spac
         if not isinstance(group, dict):
             raise InputError(f"{path}: {name}={group}: expected lines of `key: value`")
     fixed = layers.flatten(groups["set"], path.parent)
-    axes = _axes(groups["space"], path.parent)
-    cases = _cases(content.pop("cases", None), path.parent)
+    axes = read_axes(groups["space"], path.parent)
+    cases = read_cases(content.pop("cases", None), path.parent)
     keys = {"set": set(fixed), "space": set(axes), "cases": set().union(*cases)}
     for one, other in combinations(keys, 2):
         if both := keys[one] & keys[other]:
@@ -143,49 +158,23 @@ def load_space(space: str | os.PathLike[str], overrides: Overrides = ()) -> Spac
 
     for key, value in parse_overrides(overrides).items():
         if key.startswith("space."):
-            axes |= _axes({key.removeprefix("space."): value}, Path())
+            more = read_axes({key.removeprefix("space."): value}, Path())
+            axes, cases = axes | more, narrow(cases, more)
         elif key == "space" and isinstance(value, Mapping):
-            axes = _axes(value, Path())
+            axes = read_axes(value, Path())
+            cases = narrow(cases, axes)
         elif key == "cases":
-            cases = _cases(value, Path())
+            cases = read_cases(value, Path())
+            axes = {name: a for name, a in axes.items() if not any(name in c for c in cases)}
         elif key in SpaceSettings.model_fields and key != "set":
             content[key] = value
         else:
             more = layers.flatten(value if key == "set" else {key.removeprefix("set."): value})
             fixed = {name: v for name, v in fixed.items() if name not in more} | more
             axes = {name: axis for name, axis in axes.items() if name not in more}
-            named = [c for c in cases if more.get("method.name") in c.get("method.name", ())]
-            cases = [{k: axis for k, axis in c.items() if k not in more} for c in named or cases]
-    cases = [{key: axis for key, axis in case.items() if key not in axes} for case in cases]
+            cases = narrow(cases, {name: [value] for name, value in more.items()})
     groups = {"set": fixed, "space": axes, "cases": cases}
     return Space(path.stem, SpaceSettings.parse(content | groups))
-
-
-def _cases(content: Any, folder: Path) -> list[dict[str, Any]]:
-    """In a case, a single value stands for a list of one."""
-    cases = content or []
-    if not (isinstance(cases, list) and all(isinstance(case, Mapping) for case in cases)):
-        raise InputError(f"cases={content}: expected lines of `- {{key: value, key: [values]}}`")
-    return [
-        {
-            key: axis if isinstance(axis, list | Mapping) else [layers.anchor(key, axis, folder)]
-            for key, axis in _axes(case, folder).items()
-        }
-        for case in cases
-    ]
-
-
-def _axes(content: Mapping[str, Any], folder: Path, prefix: str = "") -> dict[str, Any]:
-    axes: dict[str, Any] = {}
-    for name, axis in content.items():
-        key = f"{prefix}{name}"
-        if isinstance(axis, Mapping) and not axis.keys() & Range.model_fields.keys():
-            axes |= _axes(axis, folder, f"{key}.")
-        elif isinstance(axis, list):
-            axes[key] = [layers.anchor(key, value, folder) for value in axis]
-        else:
-            axes[key] = axis
-    return axes
 
 
 def rungs(scenario: Scenario) -> tuple[int, ...]:

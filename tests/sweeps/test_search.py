@@ -197,6 +197,7 @@ def test_each_case_is_a_grid_of_its_own_crossed_with_the_space(search):
     ("override", "expected"),
     [
         ("method.name=local", [("local", 0.5)]),
+        ("space.method.name=[local,fedprox]", [("fedprox", 0.008)] * 2 + [("local", 0.5)]),
         ("train.lr=0.25", [("fedprox", 0.25), ("fedprox", 0.25), ("local", 0.25)]),
         ("space.train.lr=[0.25]", [("fedprox", 0.25), ("fedprox", 0.25), ("local", 0.25)]),
     ],
@@ -211,6 +212,7 @@ def test_an_override_reaches_into_the_cases(override, expected, search):
     [
         ("cases: {method.M: 3}", "expected lines of"),
         ("cases: [{method.MM: 3}]", "Did you mean"),
+        ("cases: [{method.name: fedtap}, {method.name: local, method.M: 3}]", "M does nothing"),
         ("cases: [{seed: 3}]", "use `seeds`"),
         ("cases: [{method.M: {low: 1, high: 3}}]", "cases.method.M=.*list the values"),
         ("cases: [{method.M: 3}]\nspace: {method.M: [4]}", "both `space` and `cases`"),
@@ -220,3 +222,11 @@ def test_an_override_reaches_into_the_cases(override, expected, search):
 def test_a_wrong_case_is_refused(text, message, search):
     with pytest.raises(InputError, match=message):
         search(text)
+
+
+def test_a_case_replaces_the_tasks_and_needs_no_hold_out_for_one_point_per_method(search):
+    text = "cases: [{tasks: {sal: active}, method.name: local}, {method.name: fedavg}]"
+    plans = search(text, "data.holdout=0").plans
+    assert [len(plan.config["tasks"]) for plan in plans] == [1, 4]
+    with pytest.raises(InputError, match="no case of this space names it"):
+        search(text, "method.name=ditto")
