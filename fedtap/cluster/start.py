@@ -35,8 +35,8 @@ PRIVATE_TUNING = {
     # A round's uploads then make room for the next round's at once, not a second later.
     "RAY_free_objects_period_milliseconds": "0",
 }
-IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
-"""Processes that a private Ray has no use for. Starting them takes two CPU seconds."""
+IDLE_SERVICES = ("start_monitor", "start_log_monitor")
+"""Processes that a private Ray has no use for. Each takes most of a CPU second to start."""
 
 
 def is_private(address: str | None) -> bool:
@@ -53,8 +53,11 @@ def is_in_job_folder(path: Path) -> bool:
 
 
 @contextmanager
-def connect(address: str | None, **resources: Any) -> Iterator[None]:
-    """A Ray that the caller has already initialised is used, and left, as it is."""
+def connect(address: str | None, ray_train: bool = True, **resources: Any) -> Iterator[None]:
+    """A Ray that the caller has already initialised is used, and left, as it is.
+
+    A private one that is not for `ray_train` needs no API server.
+    """
     if ray.is_initialized():
         yield
         return
@@ -64,7 +67,7 @@ def connect(address: str | None, **resources: Any) -> Iterator[None]:
         stack.enter_context(environment({}))
         try:
             if is_private(address):
-                _start_private(stack.enter_context(loopback_only()), resources)
+                _start_private(stack.enter_context(loopback_only()), ray_train, resources)
             else:
                 if is_in_job_folder(Path.cwd()):  # Ray replaces it if two nodes share a disk
                     stack.enter_context(chdir(gettempdir()))
@@ -107,13 +110,14 @@ def loopback_only() -> Iterator[str]:
             AuthenticationTokenLoader.instance().reset_cache()
 
 
-def _start_private(home: str, resources: dict[str, Any]) -> None:
+def _start_private(home: str, ray_train: bool, resources: dict[str, Any]) -> None:
     os.environ.update(PRIVATE_TUNING)
     real_home, os.environ["HOME"] = str(Path.home()), home
     # The command has downloaded any pretrained weights by now.
     variables = {"HOME": real_home, "HF_HUB_OFFLINE": "1", **KEEP_FREED_MEMORY}
+    idle = IDLE_SERVICES if ray_train else (*IDLE_SERVICES, "start_api_server")
     try:
-        with patch.multiple(Node, **dict.fromkeys(IDLE_SERVICES, DEFAULT)):
+        with patch.multiple(Node, **dict.fromkeys(idle, DEFAULT)):
             ray.init(
                 address="local",
                 include_dashboard=False,

@@ -46,7 +46,9 @@ class Trial(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         if self._spoiled:
-            raise RuntimeError("a run has failed in this process")
+            if self.iteration:
+                raise RuntimeError("a run has failed in this process")
+            return {"share": 0, "note": "", "refused": True}  # so that it counts as no loss
         if self._paused:
             self._ask("resume")
         progress, self._paused = self._ask("settle", REPORT_SECONDS)

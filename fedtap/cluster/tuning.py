@@ -51,6 +51,7 @@ class Dispatch:
     running: dict[str, Plan] = field(default_factory=dict)
     shares: dict[str, float] = field(default_factory=dict)
     losses: dict[str, Losses] = field(default_factory=dict)
+    refused: set[str] = field(default_factory=set)
     trouble: str = ""
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -67,13 +68,16 @@ class Dispatch:
 
     def update(self, trial: str, result: dict[str, Any]) -> None:
         self.shares[trial] = result["share"]
+        if result.get("refused"):
+            self.refused.add(trial)
         self.watch(sum(self.shares.values()), result["note"])
 
     def end(self, trial: str, result: dict[str, Any] | None) -> None:
         plan = self.running.pop(trial)
         share = self.shares.pop(trial, 0)
         if result is None and not is_done(self.store, plan.run_id):
-            if self.losses.setdefault(plan.run_id, Losses()).may_retry(share):
+            losses = self.losses.setdefault(plan.run_id, Losses())
+            if trial in self.refused or losses.may_retry(share):
                 self.search.put_back([plan])
                 return
             reason = f"its server or its node died {RESTARTS + 1} times without progress"

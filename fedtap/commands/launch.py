@@ -46,8 +46,9 @@ def hardware(
 
 
 @contextmanager
-def ray_for(found: Hardware, address: str | None) -> Iterator[None]:
-    with start.connect(address, num_cpus=int(found.nodes[0].cpus), num_gpus=found.nodes[0].gpus):
+def ray_for(found: Hardware, address: str | None, ray_train: bool = False) -> Iterator[None]:
+    node = found.nodes[0]
+    with start.connect(address, ray_train, num_cpus=int(node.cpus), num_gpus=node.gpus):
         yield
 
 

@@ -45,7 +45,7 @@ def run(
                 display.note(
                     f"It outlives this command: `fedtap attach {name}`, `fedtap stop {name}`."
                 )
-            with launch.ray_for(hardware, address):
+            with launch.ray_for(hardware, address, ray_train=plan.pooled):
                 output.check_shared(store, everywhere=False)
                 watch(detached.follow(detached.submit(job, placement)), display)
     return conclude(plan, store, display)
