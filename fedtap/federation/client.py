@@ -12,7 +12,7 @@ from fedtap.federation.feed import Feed
 from fedtap.federation.scoring import score
 from fedtap.federation.setup import Setup
 from fedtap.federation.timeline import Member, learning_rate
-from fedtap.methods.base import STEP, Message, Method
+from fedtap.methods.base import Message, Method
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import seeded
 
@@ -58,8 +58,7 @@ class Client:
             with seeded(self._setup.scenario.seed, "receive", self.id, self.round):
                 self._method.receive(self, message)
         self.start = {}
-        plain = type(self._method).receive is Method.receive
-        self._download = message if plain else {}
+        self._download = message if vars(type(self._method)).get("borrows_start") else {}
 
     def train(self) -> Trained:
         scenario, method = self._setup.scenario, self._method
@@ -86,9 +85,7 @@ class Client:
     def _before_training(self, part: str) -> Tensor:
         """A download that replaced the part serves as its copy, and all clients share that one."""
         weights, download = self.learner.weights[part], self._download.get(part)
-        if download is None or part + STEP in self._download:
-            return weights.clone()
-        return download.to(weights).expand_as(weights)
+        return weights.clone() if download is None else download.to(weights)
 
     def score(self, splits: list[str], whole: bool) -> dict[str, dict[str, float]]:
         """The metrics of each split."""

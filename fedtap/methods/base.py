@@ -49,7 +49,7 @@ class Client(Protocol):
     learners: dict[str, Learner]
     """By the names in `Method.tracks`."""
     start: dict[str, Tensor]
-    """The shared parts as they were when this round's training began. Read-only."""
+    """The shared parts as they were when this round's training began."""
     memory: dict[str, Tensor]
     """The method's own state on this client. It is checkpointed, and never sent."""
 
@@ -90,6 +90,8 @@ class Method:
     """The networks that a client trains. The first is exchanged and the last is scored."""
     keeps_start: ClassVar[bool] = True
     """Whether `client.start` must last beyond the upload, as a `PART.step` download needs."""
+    borrows_start: ClassVar[bool] = False
+    """Whether a `PART` download serves, uncopied, as `client.start`. It is not inherited."""
     pooled: ClassVar[bool] = False
     """Whether, instead of all this, clients pool their data and train one model together."""
 

@@ -37,6 +37,7 @@ class FedAvgEncoder(Averaging):
     """Averages the encoder; decoders stay local."""
 
     shares = ("encoder",)
+    borrows_start = True
 
 
 class FedAvg(Averaging):
@@ -46,6 +47,7 @@ class FedAvg(Averaging):
         decoder: Literal["across-tasks", "per-task"] = "across-tasks"
 
     shares = ("encoder", "decoder")
+    borrows_start = True
     options: Options
 
     def group(self, client: int, part: str) -> str:
