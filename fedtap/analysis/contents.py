@@ -167,7 +167,7 @@ def _dynamics(results: Results) -> Iterator[Table | Picture]:
         run_id, source = run["run_id"], f"{run['variant']}, seed {run['seed']}."
         if results.select([run_id]).rounds["embeddings"].map(len).any():
             caption = (
-                f"The projected updates and the last pool of {source} "
+                f"The clients' projections and the last pool of {source} "
                 "Where the two components hold little of the variance, closeness means little."
             )
             figure = figures.embedding(results, run_id)

@@ -21,6 +21,7 @@ _TUNING = r"method(\..*)?|train\.(lr|weight_decay)|code_fingerprint"
 """Keys that a method may set for itself without leaving its condition."""
 _FOLLOWS = {
     r"method(\.(?!name$).*)?": r"method\.name",
+    r"method(\.d)?": r"method\.(name|projection)",
     r"data(\.(?!name$).*)?": r"data\.name",
     r"train\.samples_per_round": r"clients_per_task|tasks|data\.(name|holdout|train_images)",
     "code_fingerprint": r"(method|data)\.name|tasks\..*\.kind",

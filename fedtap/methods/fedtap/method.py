@@ -25,6 +25,8 @@ from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralSettings
 from fedtap.seeding import generator
 
 DEFAULT_PATIENCE = 0.45
+KIN_DEVIATIONS = 6.4
+"""The sketches of unrelated vectors have cosines with a standard deviation of 1/√d."""
 DENSE_MEMORY_SHARE = 0.25
 """Dense matrices may fill this much of the machine; a checkpoint holds two more copies."""
 
@@ -117,7 +119,7 @@ class FedTAP(Method):
         decoder: Projection
         if self.options.projection == "cumulative":
             moved = list(map(self._move, clients, updates["decoder"]))
-            decoder = Cumulative(updates["decoder"], moved, sketch, self.options.kin)
+            decoder = Cumulative(updates["decoder"], moved, sketch, self._kin)
         else:
             decoder = Fitted(updates["decoder"], sketch(updates["decoder"]), ridge)
         # With one pool, the encoder's map is the one that sends each ΔW_enc to its own z_dec.
@@ -160,6 +162,12 @@ class FedTAP(Method):
     def _patience(self) -> float:
         default = math.ceil(DEFAULT_PATIENCE * self.federation.rounds)
         return (self.options.patience or default) if self.options.prune_idle else math.inf
+
+    @property
+    def _kin(self) -> float:
+        return (
+            KIN_DEVIATIONS / self.options.d**0.5 if self.options.kin is None else self.options.kin
+        )
 
     @cached_property
     def _sketches(self) -> dict[str, CountSketch]:

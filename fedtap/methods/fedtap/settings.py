@@ -1,8 +1,16 @@
 """FedTAP's settings: the paper's three, our departures from it, and its ablations."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from fedtap.methods.settings import MethodSettings
 
@@ -16,15 +24,16 @@ class FedTAPSettings(MethodSettings):
     """An update with no prototype this similar calls for a new one (Eq. 13)."""
 
     # What the paper leaves open
-    d: PositiveInt = 1024
+    d: PositiveInt = 256
+    """If unset, four times that for a cumulative projection."""
     tpl_steps: PositiveInt = 10
     tpl_rate: PositiveFloat = 0.05
     ridge: PositiveFloat = 0.1
 
     # Where the default departs from the paper
     projection: Literal["cumulative", "fitted", "dense"] = "cumulative"
-    kin: float = Field(default=0.2, ge=-1, le=1)
-    """The cosine from which a cumulative projection mixes two clients' decoders."""
+    kin: float | None = Field(default=None, ge=-1, le=1)
+    """The cosine from which a cumulative projection mixes two decoders; 6.4/√d if unset."""
     encoder_gain: bool = True
     """Whether, with that projection, the encoder's step is multiplied by √(groups of kin)."""
     apply_to: Literal["start", "trained"] = "start"
@@ -51,11 +60,22 @@ class FedTAPSettings(MethodSettings):
     top_k: PositiveInt | None = None
     integration: Literal["average", "prototype-only"] = "average"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _wider_if_cumulative(cls, values: Any) -> Any:
+        projection = values.get("projection", cls.model_fields["projection"].default)
+        return {"d": 1024, **values} if projection == "cumulative" else values
+
+    @model_serializer(mode="wrap")
+    def _without_idle_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """They would otherwise set runs apart that are the same."""
+        idle = () if self.projection == "cumulative" else ("kin", "encoder_gain")
+        return {key: value for key, value in dump(self).items() if key not in idle}
+
 
 class LiteralSettings(FedTAPSettings):
     """The equations as printed."""
 
-    d: PositiveInt = 256
     projection: Literal["cumulative", "fitted", "dense"] = "dense"
     apply_to: Literal["start", "trained"] = "trained"
     rejoin: Literal["download", "keep"] = "keep"
