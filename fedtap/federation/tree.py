@@ -23,22 +23,24 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 def dumps(tree: Any) -> bytes:
     """A safetensors file in which one tensor is JSON that says where the others belong."""
     tensors: dict[str, Tensor] = {}
-
-    def encode(node: Any) -> Any:
-        if isinstance(node, Tensor):
-            name = str(len(tensors))
-            tensors[name] = node.detach().cpu().clone(memory_format=torch.contiguous_format)
-            return {"tensor": name}
-        if isinstance(node, dict):  # as pairs, since JSON would turn number keys into text
-            return {"dict": [[encode(key), encode(value)] for key, value in node.items()]}
-        if isinstance(node, tuple):
-            return {"tuple": [encode(value) for value in node]}
-        return [encode(value) for value in node] if isinstance(node, list) else node
-
-    skeleton = bytearray(json.dumps(encode(tree)).encode())
+    skeleton = bytearray(json.dumps(_encode(tree, tensors)).encode())
     return safetensors.torch.save(
         tensors | {SKELETON: torch.frombuffer(skeleton, dtype=torch.uint8)}
     )
+
+
+def _encode(node: Any, tensors: dict[str, Tensor]) -> Any:
+    """As a recursive closure, this would keep the copies until a garbage collection."""
+    if isinstance(node, Tensor):
+        name = str(len(tensors))
+        tensors[name] = node.detach().cpu().clone(memory_format=torch.contiguous_format)
+        return {"tensor": name}
+    if isinstance(node, dict):  # as pairs, since JSON would turn number keys into text
+        return {"dict": [_encode(list(pair), tensors) for pair in node.items()]}
+    if isinstance(node, list | tuple):
+        values = [_encode(value, tensors) for value in node]
+        return values if isinstance(node, list) else {"tuple": values}
+    return node
 
 
 def loads(data: bytes) -> Any:
