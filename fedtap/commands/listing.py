@@ -3,7 +3,8 @@
 from fedtap.commands.display import console
 from fedtap.config import files
 from fedtap.data import SOURCES
-from fedtap.methods import METHODS
+from fedtap.methods import METHODS, STAGED_METHODS
+from fedtap.registry import Registry
 from fedtap.tasks import TASKS
 
 
@@ -13,6 +14,12 @@ def list_bundled() -> None:
         out.print(f"{kind.capitalize()}s", style="bold")
         for name, path in files.bundled(kind).items():
             out.print(f"  {name:<28}{files.summary(path)}", soft_wrap=True)
-    for registry in (METHODS, SOURCES, TASKS):
-        out.print(f"{registry.noun.capitalize()}s", style="bold")
+    registries: dict[str, Registry] = {
+        "Methods": METHODS,
+        "Methods for class-incremental scenarios": STAGED_METHODS,
+        "Data sets": SOURCES,
+        "Tasks": TASKS,
+    }
+    for heading, registry in registries.items():
+        out.print(heading, style="bold")
         out.print(f"  {', '.join(registry.bundled)}", soft_wrap=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 from rich.table import Table
 
 from fedtap.cluster.placement import Hardware, Memory, Placement, place
@@ -16,12 +17,14 @@ from fedtap.data.partition import hold_out
 from fedtap.errors import InputError
 from fedtap.federation import presence
 from fedtap.federation.cast import Cast
-from fedtap.federation.plan import Plan
+from fedtap.federation.plan import Plan, without_weights
 from fedtap.federation.planner import outline
-from fedtap.federation.rehearsal import Rehearsal, rehearse
+from fedtap.federation.rehearsal import Rehearsal, model_key, rehearse
 from fedtap.federation.scenario import Scenario
 from fedtap.federation.setup import samples_per_round
+from fedtap.federation.stages.setup import divide
 from fedtap.federation.timeline import Member, members
+from fedtap.models.classifier import FrozenClassifier
 from fedtap.sweeps.settings import Range, SpaceSettings
 from fedtap.sweeps.space import Space, load_space
 
@@ -43,7 +46,7 @@ def preview(name: str, overrides: list[str], address: str | None, display: Displ
     for scenario in scenarios:
         _untrained(scenario).method().check()
     samples = [_samples(scenario) for scenario in scenarios]
-    display.show(_timeline(scenarios[0]), "", samples[0])
+    display.show(_timeline(scenarios[0]), _stages(scenarios[0]), samples[0])
     with launch.hardware(address, plans, display) as hardware:
         if isinstance(subject, Space):
             search = make_search(subject, sketch, hardware.device, [])
@@ -63,18 +66,17 @@ def _is_space(name: str) -> bool:
 
 class _Sketcher:
     def __init__(self) -> None:
-        self._models: dict[object, Rehearsal] = {}
+        self._models: dict[str, Rehearsal] = {}
 
     def __call__(self, scenario: Scenario) -> Plan:
-        key = scenario.model, scenario.data.size
+        key = model_key(scenario)
         if key not in self._models:
             self._models[key] = rehearse(_untrained(scenario))
         return outline(Cast(scenario), self._models[key])
 
 
 def _untrained(scenario: Scenario) -> Cast:
-    model = scenario.model.model_copy(update={"pretrained": False})
-    return Cast(scenario.model_copy(update={"model": model}))
+    return Cast(Scenario.parse(without_weights(scenario.model_dump(mode="json"))))
 
 
 def _timeline(scenario: Scenario) -> Table:
@@ -98,6 +100,8 @@ def _bar(member: Member, rounds: int) -> str:
 def _samples(scenario: Scenario) -> str:
     if str(getattr(scenario.data, "root", "")) == NO_ROOT:
         return f"Data: {scenario.data.name}. Pass data.root=... to count its samples."
+    if scenario.stages:
+        return _staged_samples(scenario)
     source, train = scenario.source, scenario.train
     training, held = map(len, hold_out(len(source.ids("train")), scenario.data.holdout))
     share = training // scenario.clients
@@ -108,6 +112,39 @@ def _samples(scenario: Scenario) -> str:
         f"{len(source.ids('test'))} test images.\nClients: {scenario.clients}, each with {share} "
         f"images{average}, and {steps * train.batch_size} samples a round in {steps} steps."
     )
+
+
+def _staged_samples(scenario: Scenario) -> str:
+    source = scenario.source
+    division = divide(Cast(scenario), source.ids("train"), source.ids("test"))
+    sizes = np.array([[list(map(len, lesson)) for lesson in own] for own in division.lessons])
+    training, held, tested = sizes.sum(axis=(0, 1))
+    return (
+        f"Data: {scenario.data.name}, with {len(division.names)} classes in {training} training, "
+        f"{held} hold-out and {tested} local test images, and {division.surrogate.size} on the "
+        f"server.\nClients: {scenario.clients}, each with {sizes[..., 0].min()} to "
+        f"{sizes[..., 0].max()} training images in a stage."
+    )
+
+
+def _stages(scenario: Scenario) -> str:
+    if not (stages := scenario.stages):
+        return ""
+    own = stages.private_classes + stages.public_classes
+    return (
+        f"Stages: {stages.count}, of {scenario.rounds // stages.count} rounds and "
+        f"{own // stages.count} classes. A client has {stages.private_classes} private classes "
+        f"and the {stages.public_classes} public ones."
+    )
+
+
+def _encoder(plan: Plan) -> str:
+    cast = _untrained(Scenario.parse(plan.config))
+    network = cast.method().initial_network(cast.members[0].task) if cast.curriculum else None
+    if isinstance(network, FrozenClassifier):
+        millions = sum(p.numel() for p in network.backbone.parameters()) / 1e6
+        return f"{cast.scenario.model.encoder}, frozen ({millions:.2f}M weights per actor)"
+    return cast.trained_encoder.encoder
 
 
 def _trials(space: Space, total: int, placement: Placement) -> str:
@@ -132,7 +169,7 @@ def _placement(plans: list[Plan], placement: Placement, hardware: Hardware) -> s
     memory = Memory.of(largest, placement.workers)
     millions = largest.footprint.weights / 1e6
     return (
-        f"Model: {largest.config['model']['encoder']}, {millions:.2f}M weights per client.\n"
+        f"Model: {_encoder(largest)}, {millions:.2f}M weights per client.\n"
         f"Placement: {'one process' if inline else placement}, on {hardware}.\n"
         f"Memory per run, estimated: {memory.clients / 1e9:.1f} GB for the clients on "
         f"{hardware.device.type}, and {memory.server / 1e9:.1f} GB for the server. "

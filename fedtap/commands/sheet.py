@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fedtap.commands import launch
 from fedtap.commands.display import Display
+from fedtap.errors import InputError
 from fedtap.federation.export import Model, model_file
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
@@ -24,6 +25,8 @@ CLASS_COLOURS = np.resize(np.concatenate([np.zeros((1, 3)), *_QUALITATIVE]), (25
 
 
 def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: Display) -> None:
+    if scenario.stages:
+        raise InputError(f"{scenario.name} is class-incremental, so it has no label maps to draw.")
     planner = Planner(display.caching)
     plan, setup = planner.plan(scenario), planner.setup(scenario)
     store, stored = launch.open_output(out, scenario.name)

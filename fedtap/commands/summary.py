@@ -11,6 +11,12 @@ from fedtap.results.load import Results
 from fedtap.sweeps.search import Search
 
 BEST_SHOWN = 10
+STAGE_COLUMNS = {
+    "accuracy": ("test", "accuracy"),
+    "on hold-out": ("holdout", "accuracy"),
+    "temporal retention": ("test", "temporal_retention"),
+    "spatial retention": ("test", "spatial_retention"),
+}
 
 
 def table(*headings: str, numbers: tuple[str, ...] = ()) -> Table:
@@ -22,7 +28,10 @@ def table(*headings: str, numbers: tuple[str, ...] = ()) -> Table:
 def run_table(results: Results) -> Table:
     """Final scores by task and state, each the mean over the task's clients."""
     run, metrics = results.runs.iloc[0], results.metrics
-    thresholds = json.loads(run["config"])["eval"]["thresholds"]
+    config = json.loads(run["config"])
+    if "stages" in config:
+        return _stage_table(results)
+    thresholds = config["eval"]["thresholds"]
     scores = table("task", "state", "on test", numbers=("score", "hold-out", "forgetting"))
     for task, rows in metrics.groupby("task"):
         final = rows[rows["final"]].groupby(["split", "metric"], sort=False)["value"].mean()
@@ -39,6 +48,23 @@ def run_table(results: Results) -> Table:
     scores.add_section()
     averages = (_figure(run[column]) for column in ("score", "holdout_score", "forgetting"))
     scores.add_row("average", "", "", *averages, style="bold")
+    return scores
+
+
+def _stage_table(results: Results) -> Table:
+    """Means over the clients. Each cell is without the stage's identity, and then with it."""
+    rows = results.metrics[results.metrics["final"]]
+    means = rows.pivot_table("value", "round", ["split", "metric"])
+    means.index = pd.Index([str(stage + 1) for stage in range(len(means))])
+    means.loc["average"] = means.mean()
+    scores = table("stage", numbers=tuple(STAGE_COLUMNS))
+    scores.caption = "Without / with the stage's identity"
+    for stage, row in means.iterrows():
+        cells = [
+            " / ".join(_figure(row.get((split, metric + view))) or "–" for view in ("", "_aware"))
+            for split, metric in STAGE_COLUMNS.values()
+        ]
+        scores.add_row(str(stage), *cells, style="bold" if stage == "average" else None)
     return scores
 
 

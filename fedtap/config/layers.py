@@ -8,7 +8,7 @@ from typing import Any
 from fedtap.config.files import find
 from fedtap.config.text import Overrides, parse_overrides, read_yaml
 from fedtap.errors import InputError, suggest
-from fedtap.federation.scenario import CHOSEN_BY_NAME, Scenario
+from fedtap.federation.scenario import CHOSEN_BY_NAME, Scenario, registry_of
 from fedtap.registry import split_plugin
 
 Layer = dict[str, Any]
@@ -104,16 +104,18 @@ def _drop_foreign_keys(
     group: str, merged: dict[str, Any], layers: Sequence[Layer], rivals: Iterable[Layer]
 ) -> None:
     if isinstance(merged.get(group), dict):
-        for key in _foreign_keys(group, layers, rivals):
+        for key in _foreign_keys(group, merged.get("stages") is not None, layers, rivals):
             merged[group].pop(key, None)
 
 
-def _foreign_keys(group: str, layers: Sequence[Layer], rivals: Iterable[Layer]) -> set[str]:
+def _foreign_keys(
+    group: str, staged: bool, layers: Sequence[Layer], rivals: Iterable[Layer]
+) -> set[str]:
     """Keys that the chosen method or data set lacks, but that were meant for another.
 
     That is one named in a lower layer, for the keys set below the choice, or by a rival.
     """
-    registry, default = CHOSEN_BY_NAME[group]
+    registry, default = registry_of(group, staged), CHOSEN_BY_NAME[group][1]
     name_key = f"{group}.name"
 
     def keys_of(names: Iterable[Any]) -> set[str]:

@@ -11,5 +11,7 @@ SOURCES: Registry[Source] = Registry(
         "pascal-context": "fedtap.data.pascal:PascalContext",
         "nyud": "fedtap.data.nyud:Nyud",
         "folder": "fedtap.data.folder:Folder",
+        "class-folders": "fedtap.data.class_folders:ClassFolders",
+        "cifar100": "fedtap.data.cifar:Cifar100",
     },
 )

@@ -16,6 +16,12 @@ def equal_shares(indices: np.ndarray, clients: int, seed: int) -> list[np.ndarra
     return np.array_split(generator(seed, "partition").permutation(indices), clients)
 
 
+def dirichlet_cut(rng: np.random.Generator, images: int, clients: int, alpha: float) -> np.ndarray:
+    """The client of each image, in runs whose lengths follow Dirichlet(alpha) proportions."""
+    bounds = np.round(rng.dirichlet([alpha] * clients).cumsum() * images)
+    return np.searchsorted(bounds, np.arange(images), side="right")
+
+
 def dirichlet_shares(
     indices: np.ndarray, classes: np.ndarray, clients: int, alpha: float, seed: int
 ) -> list[np.ndarray]:
@@ -27,8 +33,7 @@ def dirichlet_shares(
     owner = np.empty(len(indices), dtype=int)
     for value in np.unique(classes):
         members = rng.permutation(np.flatnonzero(classes == value))
-        bounds = np.round(rng.dirichlet([alpha] * clients).cumsum() * len(members))
-        owner[members] = np.searchsorted(bounds, np.arange(len(members)), side="right")
+        owner[members] = dirichlet_cut(rng, len(members), clients, alpha)
     for client in np.setdiff1d(np.arange(clients), owner):
         owner[rng.choice(np.flatnonzero(owner == np.bincount(owner).argmax()))] = client
     return [indices[owner == client] for client in range(clients)]

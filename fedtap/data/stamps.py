@@ -16,7 +16,17 @@ from fedtap.data.source import Source
 from fedtap.errors import InputError
 
 _HERE = Path(__file__).parent
-_RUN_AFTER_THE_CACHE = {"augment", "colour", "drift", "framing", "partition", "shard", "transfer"}
+_RUN_AFTER_THE_CACHE = {
+    "augment",
+    "colour",
+    "crops",
+    "curriculum",
+    "drift",
+    "framing",
+    "partition",
+    "shard",
+    "transfer",
+}
 
 
 def digest(*parts: object) -> str:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -30,7 +31,6 @@ class Client:
         self.memory: dict[str, Tensor] = {}
         self._download: Message = {}
         self._member, self._setup, self._method = member, setup, method
-        self._feed = Feed(setup, member, device)
         train, task = setup.scenario.train, setup.tasks[member.task]
         self.learners = {
             track: Learner(
@@ -50,6 +50,10 @@ class Client:
     def scored(self) -> Learner:
         return self.learners[self._method.tracks[-1]]
 
+    @cached_property
+    def _feed(self) -> Feed:
+        return Feed(self._setup, self._member, self.device)
+
     def batches(self) -> Iterator[Batch]:
         return self._feed.batches(self.round)
 
@@ -62,7 +66,7 @@ class Client:
 
     def train(self) -> Trained:
         scenario, method = self._setup.scenario, self._method
-        self.rate = learning_rate(scenario.train, self._member, self.round, scenario.rounds)
+        self.rate = self._rate()
         self.start = {part: self._before_training(part) for part in method.shares}
         self._download = {}
         with seeded(scenario.seed, "train", self.id, self.round):
@@ -96,9 +100,8 @@ class Client:
 
     def flops(self) -> int:
         """Of the coming round's training: a copy of this client takes one step of it."""
-        twin = Client(self._member, self._setup, self._method, self.device)
-        twin.load_state(self.state())
-        twin.round, twin._feed.steps = self.round, 1
+        twin = self._twin()
+        twin._feed.steps = 1
         return self._feed.steps * flops.count(twin.train)
 
     def model(self) -> dict[str, Tensor]:
@@ -117,6 +120,16 @@ class Client:
         for track, learner in self.learners.items():
             learner.load_state(state["learners"][track])
         self.memory = {name: t.to(self.device, copy=True) for name, t in state["memory"].items()}
+
+    def _rate(self) -> float:
+        scenario = self._setup.scenario
+        return learning_rate(scenario.train, self._member, self.round, scenario.rounds)
+
+    def _twin(self) -> Self:
+        twin = type(self)(self._member, self._setup, self._method, self.device)
+        twin.load_state(self.state())
+        twin.round = self.round
+        return twin
 
 
 def on_cpu(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -12,10 +12,12 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from fedtap.data.augment import evaluation_batch
+from fedtap.data.crops import central_crops
 from fedtap.errors import InputError
 from fedtap.federation.cast import Cast
-from fedtap.federation.plan import Plan, plugin_names
+from fedtap.federation.plan import Plan, plugin_names, without_weights
 from fedtap.federation.scenario import Scenario
+from fedtap.models.classifier import Classifier, restrict
 from fedtap.results.store import Store
 
 FORMAT_VERSION = 1
@@ -28,6 +30,8 @@ def model_file(run_id: str, client: int) -> str:
 def save_model(store: Store, plan: Plan, client: int, weights: dict[str, Tensor]) -> None:
     tensors = {name: t.clone(memory_format=torch.contiguous_format) for name, t in weights.items()}
     about = {"format_version": FORMAT_VERSION, "client": client, "config": plan.config}
+    if plan.class_names:
+        about["classes"] = plan.class_names
     metadata = {name: json.dumps(value) for name, value in about.items()}
     store.write(model_file(plan.run_id, client), safetensors.torch.save(tensors, metadata))
 
@@ -41,16 +45,28 @@ class Model(nn.Module):
         self.task_name = cast.members[client].task
         self.task, self.size = cast.tasks[self.task_name], scenario.data.size
         self.network = cast.method().initial_network(self.task_name)
+        self.classes: list[str] = []
+        """The names of a classifier's outputs."""
 
     @torch.no_grad()
     def forward(self, images: Sequence[np.ndarray]) -> Tensor:
         """uint8 H×W×3 images of one size → the task's raw output, B×outputs×H×W."""
         images = [np.asarray(image) for image in images]
+        if isinstance(self.network, Classifier):
+            return self._classify(self.network, images)
         forms = {(image.dtype.name, *image.shape) for image in images}
         if len(forms) != 1 or images[0].dtype != np.uint8 or images[0].shape[2:] != (3,):
             raise InputError(f"a model takes a list of uint8 H×W×3 images of one size, not {forms}")
         batch, inside = evaluation_batch(images, self.size, next(self.parameters()).device)
         return self.network(batch).prediction[:, :, *inside]
+
+    def _classify(self, network: Classifier, images: list[np.ndarray]) -> Tensor:
+        """Images of any sizes → B×classes logits, without the classes that the client never saw."""
+        forms = {(image.dtype.name, *image.shape[2:]) for image in images}
+        if forms != {("uint8", 3)}:
+            raise InputError(f"a classifier takes a list of uint8 H×W×3 images, not {forms}")
+        batch = central_crops(images, self.size, network.task.device)
+        return restrict(network(network.prepare(batch)).prediction, network.seen)
 
 
 def load_model(path: str | os.PathLike[str], plugins: Sequence[str] = ()) -> Model:
@@ -65,7 +81,7 @@ def load_model(path: str | os.PathLike[str], plugins: Sequence[str] = ()) -> Mod
         raise InputError(f"{path} has format {about['format_version']}. Upgrade fedtap.")
     if needed := [group[key] for group, key in plugin_names(config) if group[key] not in plugins]:
         raise InputError(f"{path} needs code of your own. If you trust it, pass plugins={needed}.")
-    config["model"]["pretrained"] = False
-    model = Model(Scenario.parse(config), about["client"])
+    model = Model(Scenario.parse(without_weights(config)), about["client"])
     model.network.load_state_dict(weights)
+    model.classes = about.get("classes", [])
     return model.eval()

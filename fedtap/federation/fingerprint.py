@@ -11,7 +11,6 @@ from pathlib import Path
 
 from fedtap.data import SOURCES
 from fedtap.federation.scenario import Scenario
-from fedtap.methods import METHODS
 from fedtap.registry import Registry, is_plugin
 from fedtap.tasks import TASKS
 
@@ -26,7 +25,7 @@ def digest(pieces: Iterable[str]) -> str:
 def plugins(scenario: Scenario) -> list[type]:
     """The user's classes that this scenario names."""
     named: list[tuple[Registry, str]] = [
-        (METHODS, scenario.method.name),
+        (scenario.methods, scenario.method.name),
         (SOURCES, scenario.data.name),
     ]
     named += [(TASKS, task.kind) for task in scenario.tasks.values() if task.kind]

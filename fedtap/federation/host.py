@@ -9,6 +9,7 @@ from fedtap.federation.client import Client
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import open_plan
 from fedtap.federation.pooled import PooledHost
+from fedtap.federation.stages.client import StagedClient
 
 Arguments = dict[int, tuple[Any, ...]]
 
@@ -54,7 +55,8 @@ class Host:
 
     def _client(self, id: int) -> Client:
         if id not in self._resident:
-            client = Client(self._setup.members[id], self._setup, self._method, self._device)
+            kind: Any = StagedClient if self._setup.curriculum else Client
+            client = kind(self._setup.members[id], self._setup, self._method, self._device)
             if id in self._parked:
                 client.load_state(self._parked.pop(id))
             self._resident[id] = client

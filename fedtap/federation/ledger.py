@@ -69,16 +69,16 @@ class Ledger:
         ]
 
     def final_score(self, split: str) -> float | None:
-        return _average(row for row in self._rows(split, "score") if row["final"])
+        return _average(row for row in self.rows(split, "score") if row["final"])
 
     def latest_score(self, split: str) -> float | None:
         """The average of each client's most recent score."""
-        return _average({row["client"]: row for row in self._rows(split, "score")}.values())
+        return _average({row["client"]: row for row in self.rows(split, "score")}.values())
 
     def forgetting(self) -> float | None:
-        return _average(self._rows("test", "forgetting"))
+        return _average(self.rows("test", "forgetting"))
 
-    def _rows(self, split: str, metric: str) -> list[Row]:
+    def rows(self, split: str, metric: str) -> list[Row]:
         return [r for r in self.tables["metrics"] if r["metric"] == metric and r["split"] == split]
 
 

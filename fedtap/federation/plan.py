@@ -44,6 +44,8 @@ class Plan:
     device: str = "cpu"
     point: dict[str, Any] | None = None
     """In a sweep, the values of the swept keys."""
+    class_names: tuple[str, ...] = ()
+    """Of a classifier's outputs."""
 
     def on(self, device: Device) -> "Plan":
         """The plan for this hardware, with its precision resolved."""
@@ -103,3 +105,10 @@ def plugin_names(config: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
     named = [(config["method"], "name"), (config["data"], "name")]
     named += [(task, "kind") for task in config["tasks"].values()]
     return [(group, key) for group, key in named if is_plugin(group.get(key) or "")]
+
+
+def without_weights(config: dict[str, Any]) -> dict[str, Any]:
+    """The config, changed so that building its networks downloads nothing."""
+    for encoder in (config["model"], config.get("stages", {}).get("convnet") or {}):
+        encoder["pretrained"] = False
+    return config

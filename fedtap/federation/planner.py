@@ -11,9 +11,10 @@ from fedtap.errors import RunError
 from fedtap.federation import fingerprint
 from fedtap.federation.cast import Cast
 from fedtap.federation.plan import Device, Footprint, Plan
-from fedtap.federation.rehearsal import Rehearsal, rehearse
+from fedtap.federation.rehearsal import Rehearsal, model_key, rehearse
 from fedtap.federation.scenario import Scenario
 from fedtap.federation.setup import Setup, needed_fields
+from fedtap.federation.stages.setup import StagedSetup
 
 
 class Planner:
@@ -27,13 +28,17 @@ class Planner:
     def plan(self, scenario: Scenario) -> Plan:
         setup = self.setup(scenario)
         setup.check()
-        key = repr((scenario.model, scenario.data.size, setup.dataset.key))
+        key = repr((model_key(scenario), setup.dataset.key))
         if key not in self._models:
             self._models[key] = rehearse(setup, setup.dataset.test.sizes.max(0).tolist())
         plan = outline(setup, self._models[key])
-        plan.config["train"]["samples_per_round"] = setup.samples_per_round
+        if not scenario.stages:
+            plan.config["train"]["samples_per_round"] = setup.samples_per_round
         return replace(
-            plan, data_fingerprint=setup.dataset.fingerprint, cache_key=setup.dataset.key
+            plan,
+            data_fingerprint=setup.dataset.fingerprint,
+            cache_key=setup.dataset.key,
+            class_names=setup.class_names,
         )
 
     def setup(self, scenario: Scenario) -> Setup:
@@ -41,7 +46,7 @@ class Planner:
         key = repr((scenario.data, fields))
         if key not in self._datasets:
             self._datasets[key] = cache.prepare(scenario.source, fields, self._caching)
-        return Setup(scenario, self._datasets[key])
+        return _setup(scenario, self._datasets[key])
 
 
 def outline(cast: Cast, model: Rehearsal) -> Plan:
@@ -71,7 +76,11 @@ def open_plan(plan: Plan) -> Setup:
     dataset = cache.reopen(scenario.source, needed_fields(scenario), plan.cache_key)
     if dataset.fingerprint != plan.data_fingerprint:
         raise RunError("a node has other data than the command that planned this run; copy it anew")
-    return Setup(scenario, dataset)
+    return _setup(scenario, dataset)
+
+
+def _setup(scenario: Scenario, dataset: Dataset) -> Setup:
+    return (StagedSetup if scenario.stages else Setup)(scenario, dataset)
 
 
 def local_device() -> Device:

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fedtap.errors import InputError
 from fedtap.federation.cast import Cast
+from fedtap.federation.scenario import Scenario
+from fedtap.models.classifier import Classifier
 from fedtap.models.network import Network
-from fedtap.models.settings import SMALL
 
 
 class Rehearsal(NamedTuple):
@@ -21,14 +22,22 @@ class Rehearsal(NamedTuple):
     """Bytes per image."""
 
 
+def model_key(scenario: Scenario) -> str:
+    """All that a rehearsal depends on, but for the data."""
+    staged = scenario.stages and (scenario.stages, scenario.clients, scenario.method)
+    return repr((scenario.model, scenario.data.size, staged))
+
+
 def rehearse(cast: Cast, largest: Sequence[int] = (0, 0)) -> Rehearsal:
     """`largest` is the greatest height and width among the images that will be scored."""
+    if cast.scenario.stages:
+        return _rehearse_classifier(cast)
     model, size = cast.scenario.model, cast.scenario.data.size
     widest = max(cast.tasks, key=lambda name: cast.tasks[name].outputs)
     network = cast.network(widest).eval()
     height, width = map(max, size, largest)
     try:
-        activations = _activations(network, size)
+        activations = _activations(network, torch.zeros(1, 3, *size))
         if (height, width) != size:
             with torch.no_grad():
                 network(torch.zeros(1, 3, height, width))
@@ -37,27 +46,48 @@ def rehearse(cast: Cast, largest: Sequence[int] = (0, 0)) -> Rehearsal:
             f"model.encoder={model.encoder}: it cannot take images from {size[0]}×{size[1]} up to "
             f"{height}×{width} ({error}). Choose another, or a data.size that holds every image."
         ) from error
-    pretrained = model.pretrained and model.encoder != SMALL
     weights = sum(parameter.numel() for parameter in network.parameters())
-    return Rehearsal(_fingerprint(network) if pretrained else "", weights, activations)
+    fingerprint = _fingerprint([network.encoder] if model.has_weights else [])
+    return Rehearsal(fingerprint, weights, activations)
+
+
+def _rehearse_classifier(cast: Cast) -> Rehearsal:
+    """The fingerprint is the same for every method, so that the report compares them."""
+    scenario, (task,) = cast.scenario, cast.tasks
+    network = cast.method().initial_network(task).eval()
+    assert isinstance(network, Classifier)
+    try:
+        activations = _activations(network, network.prepare(torch.zeros(1, 3, *scenario.data.size)))
+    except Exception as error:
+        raise InputError(
+            f"data.size={list(scenario.data.size)}: the encoder cannot take such images ({error}). "
+            "Choose another size, or another model.encoder."
+        ) from error
+    pretrained: list[nn.Module] = []
+    if scenario.model.has_weights and cast.has_vit:
+        pretrained.append(cast.backbone())
+    if cast.trained_encoder.has_weights:
+        pretrained.append(cast.network(task).encoder)
+    weights = sum(p.numel() for p in network.parameters() if p.requires_grad)
+    return Rehearsal(_fingerprint(pretrained), weights, activations)
 
 
 @torch.enable_grad()
-def _activations(network: Network, size: tuple[int, int]) -> int:
+def _activations(network: Network, images: Any) -> int:
     kept: dict[int, Tensor] = {}
 
     def keep(tensor: Tensor) -> None:
         kept[tensor.untyped_storage().data_ptr()] = tensor.detach()
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda nothing: nothing):
-        keep(network(torch.zeros(1, 3, *size)).prediction)
+        keep(network(images).prediction)
     for parameter in network.parameters():
         kept.pop(parameter.untyped_storage().data_ptr(), None)
     return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
 
 
-def _fingerprint(network: Network) -> str:
+def _fingerprint(encoders: Sequence[nn.Module]) -> str:
     content = sha256()
-    for parameter in network.encoder.parameters():
+    for parameter in nn.ModuleList(encoders).parameters():
         content.update(parameter.detach().contiguous().numpy().data)
-    return content.hexdigest()[:16]
+    return content.hexdigest()[:16] if encoders else ""

@@ -77,13 +77,11 @@ class Rounds:
         for client, (loss, _) in trained.items():
             self.ledger.measure(client, "train", {"loss": loss})
 
-        if self.setup.scenario.eval.when == "before-aggregation":
-            self._score(present)
+        self._evaluate(present, "before-aggregation")
         downloads = self._serve("aggregate", lambda method: method.aggregate(self.round, uploads))
         self.ledger.observe(self.method.observation)
         self._deliver({client: downloads.get(client, {}) for client in uploads})
-        if self.setup.scenario.eval.when == "after-aggregation":
-            self._score(present)
+        self._evaluate(present, "after-aggregation")
 
     def _serve(self, purpose: str, step: Callable[[Method], Downloads]) -> Downloads:
         if self.setup.scenario.eval.flops:
@@ -97,7 +95,9 @@ class Rounds:
         with self.timed("download"):
             self.clients.call("receive", self.round, {c: (m,) for c, m in downloads.items()})
 
-    def _score(self, present: list[Member]) -> None:
+    def _evaluate(self, present: list[Member], when: str) -> None:
+        if when != self.setup.scenario.eval.when:
+            return
         round, every = self.round, self.setup.scenario.eval.every
         whole = {
             member.id: round == member.last

@@ -18,6 +18,7 @@ from fedtap.federation.planner import open_plan
 from fedtap.federation.progress import Progress, Stop
 from fedtap.federation.record import run_row
 from fedtap.federation.rounds import Rounds
+from fedtap.federation.stages.rounds import StagedRounds
 from fedtap.results.store import Store
 from fedtap.results.tables import is_done, write_run
 
@@ -39,10 +40,9 @@ def play(
         rounds, checkpoints = None, Checkpoints(store, plan)
         try:
             with torch_threads(plan):
-                clients = start_clients(plan)
-                rounds = Rounds(
-                    open_plan(plan), clients, partial(_keep_model, plan, store, clients)
-                )
+                clients, setup = start_clients(plan), open_plan(plan)
+                loop = StagedRounds if setup.curriculum else Rounds
+                rounds = loop(setup, clients, partial(_keep_model, plan, store, clients))
                 yield from _advance(rounds, checkpoints)
         except Stop as reason:
             if reason.resumable and rounds:

@@ -1,6 +1,7 @@
 """Everything that describes one run."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any, Self
 
 from pydantic import (
@@ -8,12 +9,16 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     SerializeAsAny,
+    SerializerFunctionWrapHandler,
     ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
 from fedtap.data import SOURCES
+from fedtap.data.classes import ClassSource
+from fedtap.data.curriculum import StageSettings
 from fedtap.data.drift import Drift
 from fedtap.data.settings import DataSettings
 from fedtap.data.source import Source
@@ -27,7 +32,7 @@ from fedtap.federation.settings import (
     TaskSettings,
     TrainSettings,
 )
-from fedtap.methods import METHODS
+from fedtap.methods import METHODS, STAGED_METHODS
 from fedtap.methods.settings import MethodSettings
 from fedtap.models.settings import ModelSettings
 from fedtap.registry import Registry
@@ -38,6 +43,15 @@ CHOSEN_BY_NAME: dict[str, tuple[Registry, str]] = {
     "data": (SOURCES, DataSettings().name),
 }
 """The groups whose keys depend on their `name`, with its registry and default."""
+DENSE_ONLY = (
+    *("dropout", "drift", "data.partition", "model.decoder_width", "model.embedding_width"),
+    *("train.samples_per_round", "train.clock", "eval.subset", "eval.thresholds", "eval.when"),
+)
+"""Keys that would do nothing in a class-incremental scenario."""
+
+
+def registry_of(group: str, staged: bool) -> Registry:
+    return STAGED_METHODS if staged and group == "method" else CHOSEN_BY_NAME[group][0]
 
 
 class Scenario(Settings):
@@ -49,6 +63,8 @@ class Scenario(Settings):
     dropout: Chance = 0.0
     """The chance that a client misses a round in which it is due."""
     drift: Drift = Drift()
+    stages: StageSettings | None = None
+    """Makes the scenario class-incremental."""
     data: SerializeAsAny[DataSettings] = Field({}, validate_default=True)
     model: ModelSettings = ModelSettings()
     method: SerializeAsAny[MethodSettings] = Field({}, validate_default=True)
@@ -59,6 +75,11 @@ class Scenario(Settings):
     @property
     def source(self) -> Source:
         return SOURCES[self.data.name](self.data)  # type: ignore[arg-type]
+
+    @property
+    def methods(self) -> Registry:
+        """Those that apply."""
+        return registry_of("method", bool(self.stages))
 
     @property
     def clients(self) -> int:
@@ -76,8 +97,12 @@ class Scenario(Settings):
     def _by_name(cls, values: Any, info: ValidationInfo) -> Any:
         if not isinstance(values, Mapping):
             return values
-        registry, default = CHOSEN_BY_NAME[str(info.field_name)]
-        name = values.get("name", default)
+        group, staged = str(info.field_name), bool(info.data.get("stages"))
+        registry, name = registry_of(group, staged), values.get("name", CHOSEN_BY_NAME[group][1])
+        if str(name) in registry_of(group, not staged).bundled.keys() - registry.bundled.keys():
+            kind = "class-incremental" if staged else "dense-prediction"
+            reason = f"it does not apply to a {kind} scenario. These do: "
+            raise BadKey("name", name, f"{reason}{', '.join(registry.bundled)}.")
         try:
             options = registry.options(str(name))
         except InputError as error:
@@ -90,8 +115,21 @@ class Scenario(Settings):
         """Clients are numbered in this order, so the order in the file changes nothing."""
         return dict(sorted(tasks.items()))
 
+    @model_serializer(mode="wrap")
+    def _without_absent_stages(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key != "stages" or value}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if isinstance(self.source, ClassSource) != bool(self.stages):
+            reason = (
+                "stages need a class for each image, as class-folders and cifar100 have"
+                if self.stages
+                else "it needs a class-incremental scenario, with `stages`, such as cifar100-small"
+            )
+            raise BadKey("data.name", self.data.name, reason)
+        if self.stages:
+            self._check_stages(self.stages)
         labels = self.source.labels
         self._check_drift("drift", self.drift)
         for name, task in self.tasks.items():
@@ -106,6 +144,22 @@ class Scenario(Settings):
                     raise BadKey(f"tasks.{name}.clients", position, reason)
                 self._check_client(f"tasks.{name}.clients.{position}", client)
         return self
+
+    def _check_stages(self, stages: StageSettings) -> None:
+        if self.rounds % stages.count:
+            reason = f"it must be a multiple of stages.count={stages.count}"
+            raise BadKey("rounds", self.rounds, reason)
+        for index, (name, task) in enumerate(self.tasks.items()):
+            if index or task.presence != "active" or task.clients or task.dropout or task.drift:
+                reason = "stages have one task, whose clients are all active. Write {class: active}"
+                raise BadKey("tasks", name, reason)
+        for key in DENSE_ONLY:
+            *groups, last = key.split(".")
+            group = reduce(getattr, groups, self)
+            if (value := getattr(group, last)) != type(group).model_fields[last].default:
+                raise BadKey(
+                    key, value, "it does not apply to class-incremental scenarios. Unset it"
+                )
 
     def _check_client(self, key: str, client: ClientSettings) -> None:
         if client.presence:

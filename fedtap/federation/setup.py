@@ -27,6 +27,8 @@ def class_label(scenario: Scenario) -> str | None:
 
 
 def needed_fields(scenario: Scenario) -> list[str]:
+    if scenario.stages:
+        return []
     labels = scenario.source.labels
     names = {scenario.label_of(task) for task in scenario.tasks}
     fields = {*names, *(labels[name].truth for name in names), class_label(scenario)}
@@ -57,8 +59,16 @@ class Setup(Cast):
         self.dataset = dataset
         self.training, self.held_out = partition.hold_out(len(dataset.train), scenario.data.holdout)
         self.splits = ("holdout", "test") if len(self.held_out) else ("test",)
-        self.samples_per_round = samples_per_round(scenario, len(self.training))
-        self.steps = self.samples_per_round // scenario.train.batch_size
+        self.class_names: tuple[str, ...] = ()
+        """Of a classifier's outputs."""
+
+    @cached_property
+    def samples_per_round(self) -> int:
+        return samples_per_round(self.scenario, len(self.training))
+
+    @cached_property
+    def steps(self) -> int:
+        return self.samples_per_round // self.scenario.train.batch_size
 
     def shard(self, member: Member) -> Shard:
         indices = self.usable(member.task, self.dataset.train, self._shares[member.id])
@@ -86,6 +96,7 @@ class Setup(Cast):
     def check(self) -> None:
         """Raise an `InputError` unless every client has images to train on and be scored on."""
         scenario = self.scenario
+        samples_per_round(scenario, len(self.training))
         for member in self.members:
             if not len(self.shard(member).indices):
                 raise InputError(

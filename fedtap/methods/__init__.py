@@ -1,5 +1,6 @@
 """Federated methods, one file each, behind the interface in `base`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fedtap.registry import Registry
@@ -30,3 +31,22 @@ METHODS: "Registry[Method]" = Registry(
         "fedtap-literal": "fedtap.methods.fedtap.settings:LiteralSettings",
     },
 )
+
+STAGED_METHODS: "Registry[Method]" = replace(
+    METHODS,
+    bundled={
+        **{name: METHODS.bundled[name] for name in ("fedtap", "fedtap-literal", "local")},
+        "fedavg": "fedtap.methods.incremental.fedavg:FedAvg",
+        "fedprox": "fedtap.methods.incremental.fedprox:FedProx",
+        "fednova": "fedtap.methods.incremental.fednova:FedNova",
+        "fedlwf": "fedtap.methods.incremental.fedlwf:FedLwF",
+        "target": "fedtap.methods.incremental.target:TARGET",
+        "mfcl": "fedtap.methods.incremental.mfcl:MFCL",
+        "fedvit": "fedtap.methods.incremental.fedvit:FedViT",
+        "fedl2p": "fedtap.methods.incremental.fedl2p:FedL2P",
+        "feddualp": "fedtap.methods.incremental.feddualp:FedDualP",
+        "fedmgp": "fedtap.methods.incremental.fedmgp:FedMGP",
+        "fedta": "fedtap.methods.incremental.fedta:FedTA",
+    },
+)
+"""Those for class-incremental scenarios. A name in both registries may have two forms."""

@@ -3,17 +3,22 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, ClassVar, Protocol, final
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, final
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from fedtap.data.curriculum import Curriculum
 from fedtap.data.settings import DataSettings
 from fedtap.methods.settings import MethodSettings
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import Network, Output, seeded
 from fedtap.tasks.base import Task
+
+if TYPE_CHECKING:
+    from fedtap.models.backbone import Backbone
 
 Message = dict[str, Tensor]
 """All that travels between a client and the server. Treat what you receive as read-only."""
@@ -35,6 +40,12 @@ class Federation:
     """Builds a task's initial network."""
     size: tuple[int, int] = DataSettings().size
     """Height and width of the training images."""
+    curriculum: Curriculum | None = None
+    """In a class-incremental run, each client's classes in each stage."""
+    backbone: "Callable[[], Backbone] | None" = None
+    """Gives `model.encoder` as a frozen ViT, the same one to all clients of an actor."""
+    surrogate: Callable[[Network, np.ndarray], list[Batch]] | None = None
+    """The server's images of the classes in a mask, as this network takes them."""
 
 
 class Client(Protocol):
@@ -94,6 +105,8 @@ class Method:
     """Whether a `PART` download serves, uncopied, as `client.start`. It is not inherited."""
     pooled: ClassVar[bool] = False
     """Whether, instead of all this, clients pool their data and train one model together."""
+    needs_stages: ClassVar[bool] = False
+    """Whether it applies to class-incremental scenarios alone."""
 
     def __init__(self, options: Any, federation: Federation) -> None:
         self.options = options

@@ -1,11 +1,10 @@
 """FedProx (Li et al., 2020): FedAvg whose clients are held near the round's global weights."""
 
-import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from fedtap.methods.base import Client
-from fedtap.methods.blocks.proximal import proximal
+from fedtap.methods.blocks.proximal import drift
 from fedtap.methods.fedavg import FedAvg
 from fedtap.models.learner import Batch
 from fedtap.models.network import Output
@@ -20,5 +19,4 @@ class FedProx(FedAvg):
     options: Options
 
     def penalty(self, client: Client, batch: Batch, output: Output) -> Tensor:
-        terms = [proximal(client.learner, part, client.start[part]) for part in self.shares]
-        return self.options.mu * torch.stack(terms).sum()
+        return self.options.mu * drift(client.learner, client.start)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fedtap.errors import InputError
 from fedtap.methods.base import Client, Federation, Message
 from fedtap.methods.blocks.pool import KeyValuePool
-from fedtap.methods.blocks.prototypes import contrastive, select_best
+from fedtap.methods.blocks.prototypes import choose, contrastive, no_choices
 from fedtap.methods.fedavg import Averaging
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network, Output
@@ -99,14 +99,13 @@ class FedTA(Averaging):
 
     def prepare(self) -> None:
         super().prepare()
-        self.state |= {"prototypes": {}, "frozen": [], "ages": {}}
+        self.state |= no_choices()
 
     def welcome(self, client: int) -> Message:
         return super().welcome(client) | self._news(client, list(self.state["prototypes"]))
 
     def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
         downloads = super().aggregate(round, uploads)
-        prototypes, frozen, ages = (self.state[key] for key in ("prototypes", "frozen", "ages"))
         offers: dict[str, list[Tensor]] = {}
         for client, upload in uploads.items():
             if "prototype" in upload:
@@ -115,15 +114,7 @@ class FedTA(Averaging):
                 )
         if not offers:
             return downloads
-        candidates = {task: [prototype] for task, prototype in prototypes.items()}
-        for task, offered in offers.items():
-            candidates[task] = offered + candidates.get(task, [])
-            ages[task] = ages.get(task, 0) + 1
-        chosen = select_best(candidates)
-        for task in offers:
-            prototypes[task], similarity = chosen[task]
-            if similarity <= self.options.threshold or ages[task] >= self.options.freeze_after:
-                frozen.append(task)
+        choose(self.state, offers, self.options.threshold, self.options.freeze_after)
         return {client: downloads[client] | self._news(client, list(offers)) for client in uploads}
 
     def _news(self, client: int, tasks: list[str]) -> Message:

@@ -64,6 +64,9 @@ class Learner(Predictor, Trainable):
         Predictor.__init__(self, network, task, mixed)
         Trainable.__init__(self, network, weight_decay)
 
+    def state(self) -> dict[str, Tensor]:
+        return {n: t for n, t in super().state().items() if not n.startswith(self.network.borrowed)}
+
     def fit(self, batches: Iterable[Batch], rate: float, penalty: Penalty | None = None) -> float:
         """Take one step per batch, and return the mean weighted task loss, without the penalty."""
         self.network.train()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -27,6 +27,8 @@ class Network(nn.Module):
     """Its children are the *parts* that methods share or keep private."""
 
     task: Tensor
+    borrowed: ClassVar[tuple[str, ...]] = ()
+    """How the names begin of tensors that clients share and never change, and do not checkpoint."""
 
     def __init__(self, encoder: Encoder, decoder: Decoder, head: nn.Module, task: Tensor) -> None:
         super().__init__()
@@ -44,7 +46,7 @@ class Network(nn.Module):
         prediction = resize(self.head(self.decoder(features, self.condition(features))), size)
         return Output(prediction[..., :height, :width].float(), features)
 
-    def encode(self, images: Tensor) -> list[Tensor]:
+    def encode(self, images: Any) -> list[Tensor]:
         return self.encoder(images)
 
     def condition(self, features: Sequence[Tensor]) -> Tensor:

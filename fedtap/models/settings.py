@@ -8,10 +8,17 @@ SMALL = "small"
 """The built-in encoder. Every other name is timm's."""
 
 
-class ModelSettings(Settings):
+class EncoderSettings(Settings):
     encoder: str = SMALL
     pretrained: bool = True
     """Whether a timm encoder starts from its published weights. `small` has none."""
+
+    @property
+    def has_weights(self) -> bool:
+        return self.pretrained and self.encoder != SMALL
+
+
+class ModelSettings(EncoderSettings):
     decoder_width: PositiveInt = 16
     """Channels of the decoder's finest stage; coarser stages double them, up to eight times."""
     embedding_width: PositiveInt = 64

@@ -26,15 +26,13 @@ class TimmEncoder(Encoder):
 
     def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
         super().__init__()
-        self.body = _create(name, pretrained, size)
+        self.body = create(name, pretrained, features_only=True, **_size_options(name, size))
         self.pretrained = pretrained
         self.channels = self.body.feature_info.channels()
         self.strides = self.body.feature_info.reduction()
         self.channels_last = getattr(self.body, "output_fmt", "NCHW") == "NHWC"
-        # Batches arrive with ImageNet's normalisation, which not all weights were trained on.
-        mean, std = (_per_channel(self.body.pretrained_cfg[key]) for key in ("mean", "std"))
-        self.register_buffer("gain", _per_channel(IMAGENET_DEFAULT_STD) / std)
-        self.register_buffer("offset", (_per_channel(IMAGENET_DEFAULT_MEAN) - mean) / std)
+        for key, value in renormalisation(self.body).items():
+            self.register_buffer(key, value)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         features = self.body(images * self.gain + self.offset)
@@ -50,18 +48,26 @@ class TimmEncoder(Encoder):
         return self
 
 
+def renormalisation(body: Any) -> dict[str, Tensor]:
+    """Batches arrive with ImageNet's normalisation, which not all weights were trained on."""
+    mean, std = (_per_channel(body.pretrained_cfg[key]) for key in ("mean", "std"))
+    return {
+        "gain": _per_channel(IMAGENET_DEFAULT_STD) / std,
+        "offset": (_per_channel(IMAGENET_DEFAULT_MEAN) - mean) / std,
+    }
+
+
 def _per_channel(values: tuple[float, ...]) -> Tensor:
     return torch.tensor(values).view(-1, 1, 1)
 
 
-def _create(name: str, pretrained: bool, size: tuple[int, int]) -> Any:
+def create(name: str, pretrained: bool, **options: Any) -> Any:
     if ":" not in name and not timm.is_model(name):
         known = [SMALL, *timm.list_models(), *timm.list_pretrained()]
         nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
         raise InputError(f"model.encoder={name}: timm has no such model. Did you mean {nearest}?")
     try:
-        options = _size_options(name, size)
-        return timm.create_model(name, pretrained=pretrained, features_only=True, **options)
+        return timm.create_model(name, pretrained=pretrained, **options)
     except Exception as error:
         raise InputError(
             f"model.encoder={name}: timm cannot build it as a feature encoder, or cannot load "

@@ -17,5 +17,6 @@ TASKS: "Registry[Task]" = Registry(
         "normals": "fedtap.tasks.normals:Normals",
         "edge": "fedtap.tasks.edge:Edge",
         "depth": "fedtap.tasks.depth:Depth",
+        "class": "fedtap.tasks.classification:Classification",
     },
 )

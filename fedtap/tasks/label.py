@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 IGNORE = 255
+CLASS = "class"
+"""The kind of label that gives a whole image one class. It has no map."""
 
 
 @dataclass(frozen=True)

@@ -35,11 +35,19 @@ class Generator(nn.Module):
         """B×code_width×h×w → B×3×H×W."""
         return self.body(self.noisy(self.normalise(codes)))
 
-    @torch.enable_grad()
     def synthesise(self, codes: Tensor, loss: Callable[[Tensor], Tensor], steps: int) -> Tensor:
-        """Redraw the noisy layer, train on this one batch, and return its best images."""
+        """Redraw the noisy layer, and `fit`."""
         nn.init.normal_(self.noisy.weight)
+        return self.fit(codes, loss, steps)
+
+    @torch.enable_grad()
+    def fit(
+        self, codes: Tensor, loss: Callable[[Tensor], Tensor], steps: int, code_rate: float = 0
+    ) -> Tensor:
+        """Train on this one batch, whose codes learn too at `code_rate`; return its best images."""
         optimiser = torch.optim.Adam(self.parameters(), RATE, BETAS, fused=True)
+        if code_rate:
+            optimiser.add_param_group({"params": [codes.requires_grad_()], "lr": code_rate})
         best, lowest = None, math.inf
         for _ in range(steps):
             images = self(codes)

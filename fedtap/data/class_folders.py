@@ -1,0 +1,75 @@
+"""Images in a folder per class, as ImageNet-R's usual split has them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fedtap.data import decode
+from fedtap.data.classes import ClassSource, class_of
+from fedtap.data.files import FileSource
+from fedtap.data.source import SplitName
+from fedtap.errors import InputError
+
+NO_CLASSES = (".", "__MACOSX")
+
+
+class ClassFolders(ClassSource, FileSource):
+    """An id is a picture's path below the root. Hidden files and other types are passed over."""
+
+    layout = (
+        "train/<class>/<picture> and test/<class>/<picture>. "
+        "data.train and data.test change the names of the splits."
+    )
+
+    class Options(ClassSource.Options, FileSource.Options):
+        train: str = "train"
+        test: str = "test"
+
+    options: Options
+
+    @property
+    def landmarks(self) -> Sequence[str]:
+        return (self.options.train,)
+
+    def split_list(self, split: SplitName) -> Path:
+        return self.options.root / getattr(self.options, split)
+
+    def listed(self, split: SplitName) -> list[str]:
+        samples = self._pictures(split)
+        if split == "test":
+            known = set(map(class_of, self._pictures("train")))
+            if unknown := sorted(set(map(class_of, samples)) - known):
+                raise InputError(
+                    f"{self.split_list('test') / unknown[0]} is a class that "
+                    f"{self.split_list('train')} lacks. Name it alike in both, or remove it."
+                )
+        return samples
+
+    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
+        split, _, name = sample.partition("/")
+        return [self.options.root / getattr(self.options, split) / name]
+
+    def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
+        (path,) = self.files(sample, fields)
+        with decode.reading(path):
+            return {"image": decode.photo(path, upright=True)}
+
+    def _pictures(self, split: SplitName) -> list[str]:
+        folder, place = getattr(self.options, split), self.split_list(split)
+        names = sorted(
+            name
+            for sample in self.listing(folder)
+            for name in self.candidates(folder, sample, decode.PICTURES)
+        )
+        if not names:
+            raise self.misfit(f"{place} is missing or holds no picture.")
+        if loose := [name for name in names if "/" not in name]:
+            raise self.misfit(f"{place / loose[0]} is in no class's folder. Move or remove it.")
+        filled = {name.partition("/")[0] for name in names}
+        for path in sorted(place.glob("*/")):
+            if path.name not in filled and not path.name.startswith(NO_CLASSES):
+                raise InputError(
+                    f"{path} holds no picture. Fill this class's folder, or remove it."
+                )
+        return [f"{split}/{name}" for name in names]

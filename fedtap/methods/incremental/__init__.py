@@ -1,0 +1,1 @@
+"""Methods for class-incremental scenarios, one file each, on the base in `base`."""

@@ -1,0 +1,59 @@
+"""The base of methods whose server inverts the global model to stand in for old data."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from fedtap.data.augment import MEAN, STD
+from fedtap.errors import InputError
+from fedtap.methods.base import Message
+from fedtap.methods.blocks.batch_norm import layers, recording
+from fedtap.methods.blocks.generator import COARSEST, Generator
+from fedtap.methods.incremental.taught import Taught
+
+
+class Replaying(Taught):
+    class Options(Taught.Options):
+        noise_width: PositiveInt = 256
+        """Channels of the generator's 4×4 input."""
+        image_size: int = Field(default=32, ge=COARSEST)
+        """Of synthetic images, which are then brought to `data.size`."""
+
+    def invert(self) -> Message:
+        """What clients replay from, made from the teacher."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        if not layers(self.fresh_network()):
+            raise InputError(
+                f"method.name={self.options.name}: it matches batch-norm statistics, and the "
+                "encoder has none. Train one that has, as with model.encoder=resnet18."
+            )
+
+    def open_round(
+        self, round: int, participants: Sequence[int], arrivals: Sequence[int]
+    ) -> dict[int, Message]:
+        if not self.curriculum.follows_stage(round):
+            return {}
+        self.teach_with_global(round)
+        return dict.fromkeys(participants, self.invert())
+
+    def generator(self) -> Generator:
+        return Generator(self.options.noise_width, (self.options.image_size,) * 2)
+
+    def noise(self, count: int) -> Tensor:
+        return torch.randn(count, self.options.noise_width, COARSEST, COARSEST)
+
+    def as_real(self, images: Tensor) -> Tensor:
+        """Images in [0, 1], resized and normalised as real ones are."""
+        mean, std = images.new_tensor([MEAN, STD])[..., None, None]
+        return (F.interpolate(images, self.federation.size, mode="bilinear") - mean) / std
+
+    def consult(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The teacher's logits of the old classes, and the input of each batch-norm layer."""
+        with recording(self.teacher) as maps:
+            logits = self.teacher(self.as_real(images)).prediction
+        return logits[:, self.teacher.seen], maps

@@ -1,0 +1,39 @@
+"""Image classification: cross-entropy and top-1 accuracy."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from fedtap.tasks.base import Meter, Task
+from fedtap.tasks.pooling import PooledMeter
+
+
+class Classification(Task):
+    """A prediction is float32 B×classes, and a target is int64 B."""
+
+    metric = "accuracy"
+
+    @property
+    def outputs(self) -> int:
+        return len(self.label.classes)
+
+    def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return functional.cross_entropy(prediction, target)
+
+    def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
+        return Accuracy()
+
+
+class Accuracy(PooledMeter):
+    keys = ("accuracy", "score")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.hits = 0
+
+    def add(self, prediction: Tensor, target: Tensor) -> int:
+        self.hits += int((prediction.argmax(dim=1) == target).sum())
+        return len(target)
+
+    def metrics(self) -> tuple[float, ...]:
+        percent = 100 * self.hits / self.pixels
+        return percent, percent
