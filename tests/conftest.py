@@ -1,8 +1,10 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
+from PIL import Image
 
 import fedtap
 
@@ -36,6 +38,29 @@ def run_tiny(tiny, tmp_path_factory):
         return fedtap.run(tiny, ["execution.mode=inline", *overrides], out=out, quiet=True)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def class_folders(tmp_path_factory):
+    """Eight classes, each a corner of the colour cube under noise: 16 and 2 images of 8×8."""
+    root, rng = tmp_path_factory.mktemp("classes"), np.random.default_rng(0)
+    for label, colour in enumerate(np.ndindex(2, 2, 2)):
+        for split, count in (("train", 16), ("test", 2)):
+            (folder := root / split / f"c{label}").mkdir(parents=True)
+            for number in range(count):
+                pixels = rng.normal(60 + 130 * np.array(colour), 60, (8, 8, 3)).clip(0, 255)
+                Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
+    return root
+
+
+@pytest.fixture(scope="session")
+def staged(class_folders, tmp_path_factory):
+    """The tiny class-incremental scenario, with its data."""
+    path = tmp_path_factory.mktemp("scenario") / "staged.yaml"
+    path.write_text(
+        f"extends: {Path(__file__).with_name('stages.yaml')}\ndata.root: {class_folders}"
+    )
+    return path
 
 
 @pytest.fixture(scope="session")

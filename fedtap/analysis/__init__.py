@@ -5,11 +5,13 @@ from fedtap.analysis.choice import leaders, ranking
 from fedtap.analysis.effects import sensitivity
 from fedtap.analysis.export import layout, to_csv, to_latex, to_markdown
 from fedtap.analysis.report import report_files
+from fedtap.analysis.stages import by_stage, retention
 from fedtap.analysis.tables import by_condition, by_state, by_task, cost, differences, forgetting
 from fedtap.analysis.variants import finished, unfinished, varied
 
 __all__ = [
     "by_condition",
+    "by_stage",
     "by_state",
     "by_task",
     "cost",
@@ -21,6 +23,7 @@ __all__ = [
     "leaders",
     "ranking",
     "report_files",
+    "retention",
     "sensitivity",
     "to_csv",
     "to_latex",

@@ -7,11 +7,18 @@ from itertools import combinations
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fedtap.analysis import figures, tables
+from fedtap.analysis import figures, stages, tables
 from fedtap.analysis.choice import featured, leaders, ranking
 from fedtap.analysis.export import MISSING, estimate, layout, number, seed_count
 from fedtap.analysis.figures.prototypes import run_with_prototypes
-from fedtap.analysis.variants import finished, is_one_at_a_time, short_key, unfinished, varied
+from fedtap.analysis.variants import (
+    finished,
+    is_one_at_a_time,
+    is_staged,
+    short_key,
+    unfinished,
+    varied,
+)
 from fedtap.results.load import Results
 
 MOST_ROWS = 15
@@ -60,13 +67,33 @@ def _long(results: Results, name: str, title: str, caption: str, data: pd.DataFr
     return Table(name, title, caption, data, text)
 
 
+def _stages(results: Results) -> Iterator[Table]:
+    caption = (
+        "Percent on the clients' local test images at the end of a stage, averaged over clients "
+        "and then stages. Accuracy is the aggregated model's on the current stage, among all the "
+        "classes that the client has seen or, if the stage is known, among that stage's. Temporal "
+        "retention is the local model's accuracy on the first stage, against what it was then. "
+        "Spatial retention is the accuracy after aggregation, against that before."
+    )
+    yield _long(results, "retention", "Accuracy and retention", caption, stages.retention(results))
+    caption = "Without the stage's identity. Avg. is the run's score."
+    yield _long(results, "stages", "Accuracy by stage", caption, stages.by_stage(results))
+    caption = "Among the stage's classes, by the head saved for it if the method saves heads."
+    data = stages.by_stage(results, "accuracy" + stages.AWARE)
+    yield _long(results, "stages-known", "Accuracy by stage, stage known", caption, data)
+
+
 def _scores(results: Results, differences: pd.DataFrame) -> Iterator[Table]:
+    staged = is_staged(finished(results))
+    if staged.any():
+        yield from _stages(results)
     caption = (
         "Test metrics in each task's last round. Avg. is the mean of the tasks' scores, with "
         "normals as 100 − mErr and depth as δ₁. Δm, shown if local was run, is the mean relative "
         "gain over it, paired by seed."
     )
-    yield _long(results, "tasks", "Scores by task", caption, tables.by_task(results))
+    if not staged.all():
+        yield _long(results, "tasks", "Scores by task", caption, tables.by_task(results))
     text = pd.DataFrame(
         {
             "Variant": differences["variant"],
@@ -80,7 +107,8 @@ def _scores(results: Results, differences: pd.DataFrame) -> Iterator[Table]:
     caption = "Each method's best variant on the hold-out, compared on test and paired by seed."
     yield Table("differences", "Differences between methods", caption, differences, text)
     caption = "The mean test score of the tasks in each state. A gain is paired by seed."
-    yield _long(results, "states", "Scores by state", caption, tables.by_state(results))
+    if not staged.all():
+        yield _long(results, "states", "Scores by state", caption, tables.by_state(results))
     if finished(results)["condition"].nunique() > 1:
         caption = "Avg. on test of each method's best variant on the hold-out."
         data = tables.by_condition(results)
@@ -155,12 +183,18 @@ def _heat_maps(results: Results, effects: pd.DataFrame) -> Iterator[Picture]:
 
 
 def _dynamics(results: Results) -> Iterator[Table | Picture]:
-    names = featured(results)
-    caption = "On a fixed subset of the test images, with 95% bands where there are several seeds."
+    names, runs = featured(results), finished(results)
+    if is_staged(runs[runs["variant"] == names[0]]).any():
+        title, draw = "Scores per stage", figures.stages
+        caption = "Means over the seeds, whose intervals are in the tables."
+    else:
+        title, draw = "Scores per round", figures.curves
+        caption = (
+            "On a fixed subset of the test images, with 95% bands where there are several seeds."
+        )
     if len(names) > MOST_CURVES:
         caption += f" The first {MOST_CURVES} of {len(names)} methods on the hold-out."
-    figure = figures.curves(results, names[:MOST_CURVES])
-    yield Picture("curves", "Scores per round", caption, figure)
+    yield Picture("curves", title, caption, draw(results, names[:MOST_CURVES]))
     caption = "The score before going away minus the score on rejoining. Positive is forgotten."
     yield _long(results, "forgetting", "Forgetting", caption, tables.forgetting(results))
     if (run := run_with_prototypes(results)) is not None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedtap.analysis.choice import leaders, references
 from fedtap.analysis.intervals import holm, over_seeds, p_values
-from fedtap.analysis.variants import finished
+from fedtap.analysis.variants import finished, is_staged
 from fedtap.results.load import Results
 
 AVERAGE = "Avg."
@@ -36,7 +36,7 @@ def by_task(results: Results, baseline: str | None = None) -> pd.DataFrame:
     parts = [shown.assign(column=column), _column(runs, AVERAGE, runs["score"])]
     if baseline := baseline or _first_present(runs, ["local"]):
         parts.append(_delta_m(_paired(results, baseline), rows))
-    return _summary(runs, parts)
+    return summary(runs, parts)
 
 
 def by_state(results: Results, baseline: str | None = None) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def by_state(results: Results, baseline: str | None = None) -> pd.DataFrame:
     if baseline := baseline or _first_present(runs, CONTROLS):
         pairs = _paired(results, baseline)
         parts.append(_column(pairs, f"Gain over {baseline}", pairs["score"] - pairs["score_b"]))
-    return _summary(runs, parts)
+    return summary(runs, parts)
 
 
 def by_condition(results: Results) -> pd.DataFrame:
@@ -88,7 +88,7 @@ def cost(results: Results) -> pd.DataFrame:
         "MB down per round": means["bytes_down"] / 1e6,
         "GFLOPs per score": means["flops"] / 1e9 / runs["score"].where(runs["score"] > 0),
     }
-    return _summary(runs, [_column(runs, name, values) for name, values in columns.items()])
+    return summary(runs, [_column(runs, name, values) for name, values in columns.items()])
 
 
 def forgetting(results: Results) -> pd.DataFrame:
@@ -98,7 +98,7 @@ def forgetting(results: Results) -> pd.DataFrame:
     rows = rows.groupby(["task", "run_id"], as_index=False)["value"].mean()
     rows = rows[rows["run_id"].isin(runs["run_id"])]
     rows = rows.assign(column=rows["task"] + _state_notes(results, rows["task"]))
-    return _summary(runs, [rows, _column(runs, AVERAGE, runs["forgetting"])])
+    return summary(runs, [rows, _column(runs, AVERAGE, runs["forgetting"])])
 
 
 def edge_thresholds(runs: pd.DataFrame) -> pd.Series:
@@ -108,8 +108,9 @@ def edge_thresholds(runs: pd.DataFrame) -> pd.Series:
 
 
 def _final(results: Results) -> pd.DataFrame:
-    rows = results.metrics[results.metrics["final"]]
-    return rows[(rows["split"] == "test") & rows["run_id"].isin(finished(results)["run_id"])]
+    runs, rows = finished(results), results.metrics[results.metrics["final"]]
+    dense = runs.loc[~is_staged(runs), "run_id"]
+    return rows[(rows["split"] == "test") & rows["run_id"].isin(dense)]
 
 
 def _state_notes(results: Results, tasks: pd.Series) -> pd.Series:
@@ -152,7 +153,8 @@ def _column(runs: pd.DataFrame, name: str, values: pd.Series) -> pd.DataFrame:
     return runs[["run_id"]].assign(column=name, value=values)
 
 
-def _summary(runs: pd.DataFrame, parts: list[pd.DataFrame]) -> pd.DataFrame:
+def summary(runs: pd.DataFrame, parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Rows of `run_id`, `column` and `value`, averaged over each variant's seeds."""
     rows = pd.concat([part[["run_id", "column", "value"]] for part in parts])
     rows["position"] = pd.factorize(rows["column"])[0]
     rows = runs[["run_id", "variant"]].reset_index().merge(rows).sort_values(["position", "index"])

@@ -50,6 +50,11 @@ def unfinished(results: Results) -> pd.DataFrame:
     return runs.loc[runs["status"] != "done", columns].reset_index(drop=True)
 
 
+def is_staged(runs: pd.DataFrame) -> pd.Series:
+    """Which of these runs are class-incremental."""
+    return pd.Series(["stages" in json.loads(text) for text in runs["config"]], runs.index, bool)
+
+
 def is_one_at_a_time(keys: pd.DataFrame) -> bool:
     return keys.shape[1] > 1 and bool(_off_base(keys).sum(axis=1).max() <= 1)
 

@@ -54,6 +54,19 @@ def registry_of(group: str, staged: bool) -> Registry:
     return STAGED_METHODS if staged and group == "method" else CHOSEN_BY_NAME[group][0]
 
 
+def _check_applies(group: str, name: str, staged: bool) -> None:
+    kind = "class-incremental" if staged else "dense-prediction"
+    if group == "data":
+        if issubclass(SOURCES[name], ClassSource) == staged:
+            return
+        fitting = [n for n in SOURCES.bundled if issubclass(SOURCES[n], ClassSource) == staged]
+    else:
+        fitting = list(registry_of(group, staged).bundled)
+        if name in fitting or name not in registry_of(group, not staged).bundled:
+            return
+    raise InputError(f"it does not apply to a {kind} scenario. These do: {', '.join(fitting)}.")
+
+
 class Scenario(Settings):
     name: str = "scenario"
     seed: NonNegativeInt = Field(default=0, lt=2**63)
@@ -99,11 +112,8 @@ class Scenario(Settings):
             return values
         group, staged = str(info.field_name), bool(info.data.get("stages"))
         registry, name = registry_of(group, staged), values.get("name", CHOSEN_BY_NAME[group][1])
-        if str(name) in registry_of(group, not staged).bundled.keys() - registry.bundled.keys():
-            kind = "class-incremental" if staged else "dense-prediction"
-            reason = f"it does not apply to a {kind} scenario. These do: "
-            raise BadKey("name", name, f"{reason}{', '.join(registry.bundled)}.")
         try:
+            _check_applies(group, str(name), staged)
             options = registry.options(str(name))
         except InputError as error:
             raise BadKey("name", name, error) from None
@@ -121,13 +131,6 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if isinstance(self.source, ClassSource) != bool(self.stages):
-            reason = (
-                "stages need a class for each image, as class-folders and cifar100 have"
-                if self.stages
-                else "it needs a class-incremental scenario, with `stages`, such as cifar100-small"
-            )
-            raise BadKey("data.name", self.data.name, reason)
         if self.stages:
             self._check_stages(self.stages)
         labels = self.source.labels

@@ -61,7 +61,7 @@ class Backbone(nn.Module):
         if prompts is not None:
             x = torch.cat([x[:, :1], prompts, x[:, 1:]], dim=1)
         x = body.norm_pre(x)
-        # On a CPU, the fused attention's backward pass is several times slower in bfloat16.
+        # On a CPU, the fused attention has a slow backward pass in bfloat16.
         is_slow = x.is_cpu and torch.is_autocast_enabled("cpu") and torch.is_grad_enabled()
         with sdpa_kernel(SDPBackend.MATH) if is_slow else nullcontext():
             for number, block in enumerate(body.blocks):

@@ -5,6 +5,7 @@ from torch import nn
 from fedtap.config.layers import load_scenario
 from fedtap.federation.client import Client
 from fedtap.federation.planner import Planner
+from fedtap.federation.stages.client import StagedClient
 from fedtap.methods import METHODS
 from fedtap.methods.base import Federation
 
@@ -17,11 +18,25 @@ def thrift():
 
 
 @pytest.fixture(scope="session")
-def scenario_of(tiny, thrift):
-    """The tiny scenario with a method and `key=value` overrides."""
+def staged_thrift(thrift):
+    """The same for class-incremental scenarios."""
+    generator = ["generator_batch=4", "generator_steps=2", "noise_width=4", "image_size=8"]
+    keys = {
+        "target": [*generator, "batches=2", "warm_up_batches=1", "student_steps=2"],
+        "mfcl": [*generator, "replay_batch=4"],
+    }
+    own = {name: [f"method.{key}" for key in some] for name, some in keys.items()}
+    return own | {name: thrift[name] for name in ("fedtap", "fedtap-literal")}
+
+
+@pytest.fixture(scope="session")
+def scenario_of(tiny, thrift, staged, staged_thrift):
+    """The tiny scenario with a method and overrides. `stages/NAME` takes the one with stages."""
 
     def load(name, *overrides):
-        return load_scenario(tiny, [f"method.name={name}", *thrift.get(name, []), *overrides])
+        kind, _, name = name.rpartition("/")
+        path, small = (staged, staged_thrift) if kind else (tiny, thrift)
+        return load_scenario(path, [f"method.name={name}", *small.get(name, []), *overrides])
 
     return load
 
@@ -59,12 +74,13 @@ def uploads():
 
 
 class ByHand:
-    """A server and the tiny scenario's clients: depth, normals, sal and semseg."""
+    """A server and the tiny scenario's clients: depth, normals, sal and semseg, or two staged."""
 
     def __init__(self, setup):
-        self.server, method = setup.method(), setup.method()
+        self.setup, self.server, method = setup, setup.method(), setup.method()
         self.server.prepare()
-        self.clients = [Client(m, setup, method, torch.device("cpu")) for m in setup.members]
+        kind = StagedClient if setup.curriculum else Client
+        self.clients = [kind(m, setup, method, torch.device("cpu")) for m in setup.members]
         self.method, self.round, self.present = method, 0, []
 
     def open(self, *present):

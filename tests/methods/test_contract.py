@@ -14,12 +14,15 @@ from fedtap.federation.host import Host
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner, open_plan
 from fedtap.federation.run import play
-from fedtap.methods import METHODS
+from fedtap.methods import METHODS, STAGED_METHODS
 from fedtap.results.store import Store
 from fedtap.results.tables import create_tables
 
 NAMES = [name for name in METHODS.bundled if name != "central"]
-every_method = pytest.mark.parametrize("name", NAMES)
+STAGED = [f"stages/{name}" for name in STAGED_METHODS.bundled]
+every_method = pytest.mark.parametrize("name", NAMES + STAGED)
+every_dense_method = pytest.mark.parametrize("name", NAMES)
+every_staged_method = pytest.mark.parametrize("name", STAGED)
 
 
 class Tap:
@@ -41,7 +44,9 @@ class Tap:
         before = self._heads(round, arguments)
         answers = self.host.call(action, round, arguments)
         after = self._heads(round, arguments)
-        self.heads += [(action, before[c], after[c], answers[c]) for c in arguments]
+        self.heads += [
+            (action, before[c], after[c], answers[c]) for c in arguments if after[c] is not None
+        ]
         if action == "train":
             for _, upload in answers.values() if self.zero_updates else ():
                 upload.update({part: torch.zeros_like(upload[part]) for part in self.shares})
@@ -54,7 +59,12 @@ class Tap:
 
     def _heads(self, round, clients):
         models = self.host.call("model", round, dict.fromkeys(clients, ()))
-        return {client: model["head.weight"].flatten().clone() for client, model in models.items()}
+        heads = {
+            c: [t for n, t in model.items() if n.startswith("head.")] for c, model in models.items()
+        }
+        return {
+            c: torch.cat([t.flatten() for t in head]) if head else None for c, head in heads.items()
+        }
 
 
 @pytest.fixture(scope="module")
@@ -98,26 +108,38 @@ def inline(prepare):
 
 
 @pytest.fixture(scope="module")
-def in_actors(private_ray, tiny, thrift, tmp_path_factory):
-    settings = [f"scenario={tiny}", "seeds=[0]", f"space.method.name=[{', '.join(NAMES)}]"]
-    settings += ["execution.workers=2", "max_concurrent=1", *{*chain(*thrift.values())}]
-    return fedtap.sweep("methods", settings, out=tmp_path_factory.mktemp("sweep"), quiet=True)
+def in_actors(private_ray, tiny, thrift, staged, staged_thrift, tmp_path_factory):
+    """All the dense methods' runs, or all the class-incremental ones', from one sweep."""
+
+    @cache
+    def sweep(is_staged):
+        path, small = (staged, staged_thrift) if is_staged else (tiny, thrift)
+        names = ", ".join(STAGED_METHODS.bundled if is_staged else NAMES)
+        settings = [f"scenario={path}", "seeds=[0]", f"space.method.name=[{names}]"]
+        settings += ["execution.workers=2", "max_concurrent=1", *{*chain(*small.values())}]
+        settings += ["data.holdout=0.3"] * is_staged
+        return fedtap.sweep("methods", settings, out=tmp_path_factory.mktemp("sweep"), quiet=True)
+
+    return sweep
 
 
 @every_method
 def test_a_run_resumed_after_every_round_equals_an_uninterrupted_one(
     name, inline, prepare, assert_identical
 ):
-    """Two clients leave after round 2, one joins in round 4, and one returns in round 5."""
+    """Two clients leave after round 2, one joins in round 4, and one returns in round 5.
+
+    With stages, the second begins in round 3.
+    """
     run = prepare(name, "execution.checkpoint_every=1")
-    for stop in (1, 2, 3, 4):
+    for stop in range(1, run.plan.config["rounds"]):
         playing = run.play(Host)
         assert next(step.round for step in playing if not step.note) == stop
         playing.close()
     assert_identical(finish(run, Host), inline(name).results)
 
 
-@every_method
+@every_dense_method
 def test_lone_clients_empty_rounds_and_zero_updates_work(name, prepare):
     """Also in mixed precision, and with task names of one's own."""
     tasks = (
@@ -169,7 +191,7 @@ def test_no_message_is_changed_once_sent(name, inline):
     assert inline(name).tap.unchanged
 
 
-@every_method
+@every_dense_method
 def test_a_saved_model_reproduces_its_score(name, inline):
     run = inline(name)
     setup = open_plan(run.plan)
@@ -184,12 +206,34 @@ def test_a_saved_model_reproduces_its_score(name, inline):
         assert meter.compute()["score"] == pytest.approx(row.value, abs=1e-4)
 
 
-def test_no_two_methods_give_the_same_outcome(inline):
-    outcomes = {name: inline(name).results.metrics.value.tolist() for name in NAMES}
-    assert [pair for pair in combinations(NAMES, 2) if outcomes[pair[0]] == outcomes[pair[1]]] == []
+@every_staged_method
+def test_a_lone_client_with_zero_updates_works_in_stages(name, prepare):
+    """Also in mixed precision, with augmentation, and without a hold-out."""
+    settings = ["clients_per_task=1", "rounds=2", "data.holdout=0", "train.precision=bfloat16"]
+    run, tap = prepare(name, *settings, "data.augment.area=[0.5, 1]"), Tap(zero_updates=True)
+    assert finish(run, tap.start).runs.score.between(0, 100).all()
+    assert all(t.isfinite().all() and t.dtype != torch.bfloat16 for t, _ in tap.copies)
+
+
+@every_staged_method
+def test_a_saved_classifier_reproduces_its_score(name, inline):
+    run = inline(name)
+    setup = open_plan(run.plan)
+    model = fedtap.load_model(run.folder / model_file(run.plan.run_id, 1))
+    data, indices = setup.dataset.train, setup.division.lessons[1][-1].test
+    guesses = model([data.get("image", index) for index in indices]).argmax(dim=1)
+    hits = [f"/{model.classes[g]}/" in data.ids[i] for g, i in zip(guesses, indices, strict=True)]
+    scores = run.results.metrics.query("client == 1 and split == 'test' and metric == 'score'")
+    assert scores.value.iloc[-1] == pytest.approx(100 * sum(hits) / len(hits))
+
+
+@pytest.mark.parametrize("names", [NAMES, STAGED], ids=["dense", "stages"])
+def test_no_two_methods_give_the_same_outcome(names, inline):
+    outcomes = {name: inline(name).results.metrics.value.tolist() for name in names}
+    assert [pair for pair in combinations(names, 2) if outcomes[pair[0]] == outcomes[pair[1]]] == []
 
 
 @every_method
 def test_actors_equal_inline(name, inline, in_actors, assert_identical):
     run = inline(name)
-    assert_identical(in_actors.select([run.plan.run_id]), run.results)
+    assert_identical(in_actors(name in STAGED).select([run.plan.run_id]), run.results)

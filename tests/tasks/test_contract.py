@@ -20,7 +20,7 @@ EXPECTED = {
 }
 
 
-@pytest.fixture(params=TASKS.bundled)
+@pytest.fixture(params=[name for name in TASKS.bundled if name != "class"])
 def task(request):
     return TASKS[request.param](Label(request.param, ("a", "b", "c"), max_distance=0.06))
 

@@ -3,6 +3,7 @@
 from fedtap.analysis.figures.canvas import render
 from fedtap.analysis.figures.prototypes import embedding, selection
 from fedtap.analysis.figures.rounds import curves
+from fedtap.analysis.figures.stages import stages
 from fedtap.analysis.figures.sweeps import heat_map, history, importance, response
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "render",
     "response",
     "selection",
+    "stages",
 ]

@@ -1,0 +1,45 @@
+"""The tables of class-incremental runs, in the long form of `tables`."""
+
+import pandas as pd
+
+from fedtap.analysis.tables import AVERAGE, summary
+from fedtap.analysis.variants import finished, is_staged
+from fedtap.results.load import Results
+
+AWARE = "_aware"
+"""Ends the name of a metric that is measured with the stage's identity."""
+HEADINGS = {
+    "accuracy": "Accuracy",
+    "seen_accuracy": "All stages so far",
+    "temporal_retention": "Temporal retention",
+    "spatial_retention": "Spatial retention",
+}
+COLUMNS = {
+    metric + view: heading + note
+    for metric, heading in HEADINGS.items()
+    for view, note in (("", ""), (AWARE, ", stage known"))
+}
+
+
+def stage_means(results: Results) -> pd.DataFrame:
+    """A row per `run_id`, `stage` (from 1) and test `metric`, with the mean over the clients."""
+    runs, rows = finished(results), results.metrics
+    is_wanted = rows["final"] & rows["run_id"].isin(runs.loc[is_staged(runs), "run_id"])
+    rows = rows[is_wanted & (rows["split"] == "test")]
+    rows = rows.assign(stage=rows.groupby("run_id")["round"].rank(method="dense").astype(int))
+    return rows.groupby(["stage", "run_id", "metric"], as_index=False)["value"].mean()
+
+
+def by_stage(results: Results, metric: str = "accuracy") -> pd.DataFrame:
+    """One test metric at the end of each stage, and Avg. over the stages."""
+    rows = stage_means(results).loc[lambda rows: rows["metric"] == metric]
+    averages = rows.groupby("run_id", as_index=False)["value"].mean().assign(column=AVERAGE)
+    stages = rows.assign(column="Stage " + rows["stage"].astype(str))
+    return summary(finished(results), [stages, averages])
+
+
+def retention(results: Results) -> pd.DataFrame:
+    """The accuracies and the two retentions, without and with the stage's identity."""
+    rows = stage_means(results).groupby(["run_id", "metric"], as_index=False)["value"].mean()
+    parts = [rows[rows["metric"] == name].assign(column=text) for name, text in COLUMNS.items()]
+    return summary(finished(results), parts)

@@ -1,0 +1,151 @@
+"""Class-incremental runs: what is refused, what is measured, and what is reported."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import fedtap
+from fedtap import analysis
+from fedtap.config.layers import load_scenario
+from fedtap.errors import InputError
+from fedtap.federation.cast import Cast
+from fedtap.federation.planner import Planner
+from fedtap.federation.stages.client import StagedClient
+from fedtap.federation.stages.rounds import StagedRounds
+
+approx = pytest.approx
+
+
+@pytest.fixture(scope="module")
+def run_staged(staged, tmp_path_factory):
+    def run(*overrides, out=None):
+        out = out or tmp_path_factory.mktemp("out")
+        return fedtap.run(staged, ["execution.mode=inline", *overrides], out=out, quiet=True)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("method.name=ditto", "ditto: it does not apply to a class-incremental .* fedvit, fedl2p"),
+        ("method.name=fedtap.methods.central:Central", "does not apply .* fedvit, fedl2p"),
+        ("method.vectors=3", "method.vectors=3: unknown key"),
+        ("rounds=5", "rounds=5: it must be a multiple of stages.count=2"),
+        ("stages.count=3", "stages.count=3: a client's 4 classes do not make"),
+        ("clients_per_task=3", "need 10 classes, but the data has 8"),
+        ("tasks.class=left", "one task, whose clients are all active"),
+        ("dropout=0.1", "dropout=0.1: it does not apply"),
+        ("train.samples_per_round=8", "train.samples_per_round=8: it does not apply"),
+        ("data.name=scenes", "data.name=scenes: it does not apply .* class-folders, cifar100"),
+        ("stages=null", "class-folders: it does not apply to a dense-prediction scenario"),
+        ("stages.surrogate=0", "stages.surrogate=0: the server of fedta needs images"),
+        ("model.encoder=resnet18", "model.encoder=resnet18: fedta needs one of timm's vision"),
+        ("data.size=[40,40]", "data.size=.40, 40.: test_vit needs multiples of 16"),
+        ("method.name=mfcl model.encoder=small", "batch-norm statistics, and the encoder has none"),
+        ("method.name=fedl2p method.prompts=4", "method.top_k=5: it exceeds method.prompts=4"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_training(staged, overrides, message):
+    with pytest.raises(InputError, match=message):
+        Planner().plan(load_scenario(staged, overrides.split()))
+
+
+def test_a_dense_scenario_refuses_these_methods_and_records_no_stages():
+    with pytest.raises(
+        InputError, match=r"not apply to a dense-prediction scenario.* mocha, matfl"
+    ):
+        load_scenario("quick", ["method.name=fedvit"])
+    config = load_scenario("quick", ["method.name=fedta"]).model_dump()
+    assert "stages" not in config and config["method"]["anchors"] == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("cifar100", (5, 5, 100, 8)),
+        ("imagenet-r", (5, 5, 200, 8)),
+        ("cifar100-long", (3, 10, 100, 5)),
+    ],
+)
+def test_the_papers_three_settings(name, shape):
+    curriculum = Cast(load_scenario(name, ["data.root=/data"])).curriculum
+    assert (*curriculum.masks.shape, curriculum.masks[0, 0].sum()) == shape
+    assert curriculum.rounds_per_stage == 5
+
+
+def test_accuracy_is_among_the_classes_seen_or_among_those_of_the_stage(staged):
+    """A head that ranks the classes: another client's, the second stage's, the first stage's."""
+    setup = Planner().setup(load_scenario(staged, ["method.name=fedvit"]))
+    client = StagedClient(setup.members[0], setup, setup.method(), torch.device("cpu"))
+    masks, network = torch.from_numpy(setup.curriculum.masks[0]), client.learner.network
+    labels = [setup.division.labels[lesson.test] for lesson in setup.division.lessons[0]]
+    network.enter(1, masks)
+    network.decoder.weight.data.zero_()
+    network.decoder.bias.data.copy_(9 * ~masks.any(dim=0))
+    network.decoder.bias.data[[labels[0][0], labels[1][0]]] = torch.tensor([1.0, 2])
+    first, second = (100 * (own == own[0]).mean() for own in labels)
+    assert client.accuracies("test", [0, 1]) == [approx((0, first)), approx((second, second))]
+
+
+def test_retention_by_hand(staged):
+    """Accuracies by round, moment, client and stage. Those given the stage are twice as high."""
+    script = {
+        (1, "train"): [[40], [0]],
+        (1, "receive"): [[30], [10]],
+        (2, "train"): [[10, 50], [20, 20]],
+        (2, "receive"): [[5, 25], [10, 30]],
+    }
+    done = []
+
+    def call(action, round, arguments):
+        if action == "accuracies":
+            known = script[round, done[-1]]
+            return {c: [(known[c][s], 2 * known[c][s]) for s in a[1]] for c, a in arguments.items()}
+        done.append(action)
+        return dict.fromkeys(arguments, (0.0, {}))
+
+    setup = Planner().setup(load_scenario(staged, ["method.name=local", "rounds=2"]))
+    rounds = StagedRounds(setup, SimpleNamespace(call=call), lambda *_: None)
+    rounds.play()
+    rounds.play()
+
+    def values(metric):
+        return [row["value"] for row in rounds.ledger.rows("test", metric)]
+
+    assert values("temporal_retention") == values("temporal_retention_aware") == [25]
+    assert values("spatial_retention") == [75, 50, 150]
+    assert values("local_accuracy") == [40, 0, 50, 20]
+    assert values("seen_accuracy_aware") == [60, 20, 30, 40]
+    assert rounds.ledger.final_score("test") == (30 + 10 + 25 + 30) / 4
+
+
+def test_measuring_more_changes_no_result(run_staged):
+    small = "stages.count=1", "rounds=2", "train.batch_size=64"
+    plain, measured = run_staged(*small, "eval.every=0"), run_staged(*small, "eval.flops=true")
+    finals = (
+        r.metrics.query("final or split == 'train'").value.tolist() for r in (plain, measured)
+    )
+    assert next(finals) == next(finals)
+    assert measured.rounds.flops[0] > measured.rounds.flops[1] > 0
+
+
+def test_the_report_of_two_methods(run_staged, tmp_path):
+    for settings in (["seed=0"], ["seed=1"], ["method.masked=true"]):
+        run_staged("method.name=fedvit", "method.head_epochs=8", *settings, out=tmp_path)
+    results = fedtap.load_results(tmp_path)
+    plain = results.select(results.runs.run_id[:2])
+    table = analysis.retention(plain).set_index("column")["mean"]
+    assert table["Accuracy"] == approx(plain.runs.score.mean())
+    assert table["Accuracy, stage known"] > 90  # the classes are plain colours
+    kept = plain.metrics.query("split == 'test' and metric == 'temporal_retention'").value
+    assert table["Temporal retention"] == approx(kept.mean())
+    assert table["Temporal retention"] < table["Temporal retention, stage known"]
+    stages = analysis.by_stage(plain).set_index("column")["mean"]
+    assert stages["Avg."] == approx(stages[["Stage 1", "Stage 2"]].mean()) == table["Accuracy"]
+
+    files = analysis.report_files(results)
+    assert {"tables/stages.md", "tables/stages-known.md", "figures/curves.png"} <= set(files)
+    assert "tables/tasks.md" not in files
+    assert files["tables/retention.md"].decode().count("| fedvit masked=") == 2
