@@ -8,3 +8,4 @@ space:
   method.tail_anchor: [false]
   method.sikf: [false]
   method.bgps: [false]
+  method.token: [class]

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedtap.data import decode
 from fedtap.data.classes import ClassSource, class_of
-from fedtap.data.files import FileSource
+from fedtap.data.files import FileSource, refuse_copy
 from fedtap.data.source import SplitName
 from fedtap.errors import InputError
 
@@ -36,14 +36,21 @@ class ClassFolders(ClassSource, FileSource):
         return self.options.root / getattr(self.options, split)
 
     def listed(self, split: SplitName) -> list[str]:
-        samples = self._pictures(split)
+        samples = [f"{split}/{name}" for name in self._pictures(split)]
         if split == "test":
-            known = set(map(class_of, self._pictures("train")))
-            if unknown := sorted(set(map(class_of, samples)) - known):
+            train, test, known = (
+                self.split_list("train"),
+                self.split_list(split),
+                self._pictures("train"),
+            )
+            classes = {class_of(f"train/{name}") for name in known}
+            if unknown := sorted(set(map(class_of, samples)) - classes):
                 raise InputError(
-                    f"{self.split_list('test') / unknown[0]} is a class that "
-                    f"{self.split_list('train')} lacks. Name it alike in both, or remove it."
+                    f"{test / unknown[0]} is a class that {train} lacks. "
+                    "Name it alike in both, or remove it."
                 )
+            for name in sorted(set(known) & set(self._pictures(split))):
+                refuse_copy(train / name, test / name)
         return samples
 
     def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
@@ -72,4 +79,4 @@ class ClassFolders(ClassSource, FileSource):
                 raise InputError(
                     f"{path} holds no picture. Fill this class's folder, or remove it."
                 )
-        return [f"{split}/{name}" for name in names]
+        return names

@@ -1,5 +1,6 @@
 """The base of data sets kept as files: finds the root, the split lists and each file."""
 
+import filecmp
 import os
 import unicodedata
 from abc import abstractmethod
@@ -9,7 +10,7 @@ from typing import Any, ClassVar
 
 from pydantic import PositiveInt, model_validator
 
-from fedtap.data.decode import PICTURES
+from fedtap.data.decode import PICTURES, reading
 from fedtap.data.source import Source, SplitName
 from fedtap.errors import InputError
 from fedtap.settings import BadKey, UserPath
@@ -118,6 +119,12 @@ class FileSource(Source):
     def _is_root(self, folder: Path) -> bool:
         # Unlike Path.exists, this answers False for a folder that may not be entered.
         return any(os.access(folder / landmark, os.F_OK) for landmark in self.landmarks)
+
+
+def refuse_copy(first: Path, second: Path) -> None:
+    with reading(second):
+        if filecmp.cmp(first, second, shallow=False):
+            raise InputError(f"it is the same picture as {first}. Keep it in one split.")
 
 
 def _extension(name: str) -> str:

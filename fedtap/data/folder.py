@@ -1,6 +1,5 @@
 """The user's own images, with one folder of label files per task."""
 
-import filecmp
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +9,9 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from fedtap.data import decode
-from fedtap.data.files import FileSource
+from fedtap.data.files import FileSource, refuse_copy
 from fedtap.data.folder_label import FolderLabel
 from fedtap.data.source import SplitName
-from fedtap.errors import InputError
 from fedtap.tasks.label import Label
 
 
@@ -112,10 +110,7 @@ class Folder(FileSource):
         """Sub-folders may each number their files from 0, so a shared name alone is no leak."""
         splits = self.options.train, self.options.val
         for name in sorted(set(test) & set(self._samples_below(splits[0]))):
-            first, second = (self._path(f"{split}/{name}", "image") for split in splits)
-            with decode.reading(second):
-                if filecmp.cmp(first, second, shallow=False):
-                    raise InputError(f"it is the same picture as {first}. Keep it in one split.")
+            refuse_copy(*(self._path(f"{split}/{name}", "image") for split in splits))
 
     def _path(self, sample: str, field: str) -> Path:
         if field == "image":

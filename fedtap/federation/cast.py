@@ -1,5 +1,6 @@
 """The clients, tasks, networks and method that a scenario describes. No data is touched."""
 
+import re
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -55,12 +56,7 @@ class Cast:
     def network(self, task: str) -> Network:
         scenario, names = self.scenario, list(self.tasks)
         if self.curriculum:
-            model = self.trained_encoder
-            encoder = initial_encoder(
-                model.encoder, model.pretrained, scenario.data.size, scenario.seed
-            )
-            with seeded(scenario.seed, "decoder"):
-                return Classifier(deepcopy(encoder), encoder.channels[-1], self.curriculum.outputs)
+            return self._classifier(self.curriculum.outputs)
         place = names.index(task), len(names), self.tasks[task].outputs
         return initial_network(scenario.model, scenario.data.size, scenario.seed, *place)
 
@@ -79,6 +75,18 @@ class Cast:
         """What a method without a frozen backbone trains."""
         model, stages = self.scenario.model, self.scenario.stages
         return stages.convnet if stages and stages.convnet and self.has_vit else model
+
+    def _classifier(self, outputs: int) -> Classifier:
+        scenario, model = self.scenario, self.trained_encoder
+        try:
+            encoder = initial_encoder(
+                model.encoder, model.pretrained, scenario.data.size, scenario.seed
+            )
+        except InputError as error:
+            group = "model" if model is scenario.model else "stages.convnet"
+            raise InputError(re.sub(r"\bmodel\.(?=\w+=)", f"{group}.", str(error))) from None
+        with seeded(scenario.seed, "decoder"):
+            return Classifier(deepcopy(encoder), encoder.channels[-1], outputs)
 
     @cached_property
     def _backbone(self) -> "Backbone":

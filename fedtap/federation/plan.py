@@ -26,7 +26,7 @@ class Footprint(NamedTuple):
     weights: int
     """How many one client trains."""
     activations: int
-    """Bytes that one training step keeps for its backward pass."""
+    """Bytes that one training step keeps for its backward pass, a frozen backbone included."""
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,8 @@ def outline(cast: Cast, model: Rehearsal) -> Plan:
         cache_key="",
         import_roots=tuple(str(fingerprint.import_root(p)) for p in fingerprint.plugins(scenario)),
         footprint=Footprint(
-            model.weights * len(method.tracks), model.activations * scenario.train.batch_size
+            model.weights * len(method.tracks),
+            model.activations * scenario.train.batch_size + model.backbone,
         ),
         pooled=method.pooled,
     )

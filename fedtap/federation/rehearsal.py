@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fedtap.errors import InputError
 from fedtap.federation.cast import Cast
 from fedtap.federation.scenario import Scenario
-from fedtap.models.classifier import Classifier
+from fedtap.models.classifier import Classifier, FrozenClassifier
 from fedtap.models.network import Network
 
 
@@ -20,6 +20,8 @@ class Rehearsal(NamedTuple):
     weights: int
     activations: int
     """Bytes per image."""
+    backbone: int = 0
+    """Bytes of a frozen one."""
 
 
 def model_key(scenario: Scenario) -> str:
@@ -69,7 +71,8 @@ def _rehearse_classifier(cast: Cast) -> Rehearsal:
     if cast.trained_encoder.has_weights:
         pretrained.append(cast.network(task).encoder)
     weights = sum(p.numel() for p in network.parameters() if p.requires_grad)
-    return Rehearsal(_fingerprint(pretrained), weights, activations)
+    frozen = cast.backbone().parameters() if isinstance(network, FrozenClassifier) else ()
+    return Rehearsal(_fingerprint(pretrained), weights, activations, sum(p.nbytes for p in frozen))
 
 
 @torch.enable_grad()

@@ -56,6 +56,10 @@ def test_stray_files_and_other_split_names_change_nothing(folders, class_folders
         (lambda root: shutil.rmtree(root / "test"), "test is missing or holds no picture"),
         (lambda root: shutil.rmtree(root / "train"), "holds no train. .* train/<class>/"),
         (lambda root: shutil.rmtree(root / "train/c3"), "test/c3 is a class that .*train lacks"),
+        (
+            lambda root: shutil.copy(root / "train/c1/9.png", root / "test/c1"),
+            "9.png: it is the same",
+        ),
         (lambda root: (root / "train/new").mkdir(), "train/new holds no picture"),
         (lambda root: (root / "train/a.png").touch(), "train/a.png is in no class's folder"),
         (lambda root: (root / "train/c2/5.png").write_text("x"), "c2/5.png: it cannot be read"),

@@ -42,6 +42,7 @@ def run_staged(staged, tmp_path_factory):
         ("stages=null", "class-folders: it does not apply to a dense-prediction scenario"),
         ("stages.surrogate=0", "stages.surrogate=0: the server of fedta needs images"),
         ("model.encoder=resnet18", "model.encoder=resnet18: fedta needs one of timm's vision"),
+        ("method.name=fedavg stages.convnet.encoder=resnet81", "^stages.convnet.encoder=resnet81"),
         ("data.size=[40,40]", "data.size=.40, 40.: test_vit needs multiples of 16"),
         ("method.name=mfcl model.encoder=small", "batch-norm statistics, and the encoder has none"),
         ("method.name=fedl2p method.prompts=4", "method.top_k=5: it exceeds method.prompts=4"),
