@@ -33,9 +33,9 @@ def tiny():
 def run_tiny(tiny, tmp_path_factory):
     """Runs the tiny scenario with `key=value` overrides, inline unless they say otherwise."""
 
-    def run(*overrides, out=None):
+    def run(*overrides, out=None, scenario=tiny):
         out = out or tmp_path_factory.mktemp("out")
-        return fedtap.run(tiny, ["execution.mode=inline", *overrides], out=out, quiet=True)
+        return fedtap.run(scenario, ["execution.mode=inline", *overrides], out=out, quiet=True)
 
     return run
 

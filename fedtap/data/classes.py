@@ -4,8 +4,9 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Annotated
 
-from pydantic import Field, PositiveFloat, field_validator
+from pydantic import Field, PositiveFloat
 
+from fedtap.data.settings import Ascending
 from fedtap.data.source import Source
 from fedtap.settings import Settings
 from fedtap.tasks.label import CLASS, Label
@@ -14,16 +15,9 @@ Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class CropSettings(Settings):
-    area: tuple[Share, Share] = (0.05, 1.0)
+    area: Annotated[tuple[Share, Share], Ascending] = (0.05, 1.0)
     """The share of an image that its random crop covers; [1, 1] crops nothing at random."""
     flip: bool = True
-
-    @field_validator("area")
-    @classmethod
-    def _ascending(cls, area: tuple[float, float]) -> tuple[float, float]:
-        if area[0] > area[1]:
-            raise ValueError("write the smaller share first")
-        return area
 
     @property
     def is_random(self) -> bool:

@@ -1,23 +1,25 @@
 """The `data` settings that every data set has."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from fedtap.settings import Settings
 
 
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("write the smaller factor first")
+    return bounds
+
+
+Ascending = AfterValidator(_ascending)
+
+
 class AugmentSettings(Settings):
-    scale: tuple[PositiveFloat, PositiveFloat] = (0.5, 2.0)
+    scale: Annotated[tuple[PositiveFloat, PositiveFloat], Ascending] = (0.5, 2.0)
     flip: bool = True
     jitter: bool = True
-
-    @field_validator("scale")
-    @classmethod
-    def _ascending(cls, scale: tuple[float, float]) -> tuple[float, float]:
-        if scale[0] > scale[1]:
-            raise ValueError("write the smaller factor first")
-        return scale
 
 
 class DataSettings(Settings):

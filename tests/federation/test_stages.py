@@ -1,5 +1,6 @@
 """Class-incremental runs: what is refused, what is measured, and what is reported."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,8 @@ import torch
 
 import fedtap
 from fedtap import analysis
+from fedtap.commands.display import Display
+from fedtap.commands.preview import preview
 from fedtap.config.layers import load_scenario
 from fedtap.errors import InputError
 from fedtap.federation.cast import Cast
@@ -18,12 +21,8 @@ approx = pytest.approx
 
 
 @pytest.fixture(scope="module")
-def run_staged(staged, tmp_path_factory):
-    def run(*overrides, out=None):
-        out = out or tmp_path_factory.mktemp("out")
-        return fedtap.run(staged, ["execution.mode=inline", *overrides], out=out, quiet=True)
-
-    return run
+def run_staged(run_tiny, staged):
+    return partial(run_tiny, scenario=staged)
 
 
 @pytest.mark.parametrize(
@@ -150,3 +149,11 @@ def test_the_report_of_two_methods(run_staged, tmp_path):
     assert {"tables/stages.md", "tables/stages-known.md", "figures/curves.png"} <= set(files)
     assert "tables/tasks.md" not in files
     assert files["tables/retention.md"].decode().count("| fedvit masked=") == 2
+
+
+def test_plan_counts_the_images_and_names_the_network_that_the_method_takes(staged, capsys):
+    for name in ("fedvit", "fedavg"):
+        preview(str(staged), [f"method.name={name}", "data.holdout=0"], None, Display())
+    frozen, trained = capsys.readouterr().out.split("Placement")[:2]
+    assert "Stages: 2, of 2 rounds and 2 classes" in frozen and "and 7 on the server" in frozen
+    assert "Model: test_vit, frozen" in frozen and "Model: test_resnet, " in trained

@@ -63,7 +63,7 @@ class FedMGP(Fusing):
         return MultiGranular(self.backbone, curriculum.outputs, pool, stages, options.prefix_length)
 
     def train(self, client: Any) -> float:
-        self.train_prompts(client, weight_decay=0)
+        self.train_prompts(client)
         network: MultiGranular = client.learner.network
 
         def loss(batch: Any) -> tuple[Tensor, Tensor]:
@@ -73,7 +73,7 @@ class FedMGP(Fusing):
             keys = network.prefixes.key_loss(batch.images.query, own)
             return task_loss(client, logits, batch.target), self.options.key_weight * keys
 
-        batches = client.batches(self.options.prompt_epochs)
+        batches = client.batches()
         mean = descend([network.prefixes, network.head.latest], batches, loss, client.rate)
         network.head.keep(client.stage)
         return mean

@@ -61,8 +61,9 @@ class FedTA(Fusing):
         token: Literal["prompts", "class"] = "prompts"
         """Which output is the feature f: the prompts' mean, or the class token."""
         anchors: PositiveInt = 200
+        prompt_epochs: PositiveInt | None = None
         anchor_epochs: PositiveInt | None = None
-        """In each round; `stages.epochs` if unset."""
+        """Of the two phases of each round; `stages.epochs` if unset."""
         weight_decay: NonNegativeFloat = 0.001
         """Adam's, which is added to the gradient. It stands in for `train.weight_decay`."""
         temperature: PositiveFloat = 0.2
@@ -124,7 +125,7 @@ class FedTA(Fusing):
     # On a client
 
     def train(self, client: Any) -> float:
-        loss = self.train_prompts(client, self.options.weight_decay)
+        loss = self.train_prompts(client, self.options.prompt_epochs, self.options.weight_decay)
         if self.options.tail_anchor:
             loss = self._train_anchors(client)
         client.learner.network.head.keep(client.stage)

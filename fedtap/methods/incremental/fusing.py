@@ -33,8 +33,6 @@ class Fusing(StagedMethod):
         prompts: PositiveInt = 10
         """In the input pool."""
         prompt_length: PositiveInt = 10
-        prompt_epochs: PositiveInt | None = None
-        """In each round; `stages.epochs` if unset."""
         key_weight: NonNegativeFloat = 0.1
         fusion_epochs: PositiveInt = 10
         fusion_lr: PositiveFloat = 0.001
@@ -45,7 +43,9 @@ class Fusing(StagedMethod):
                 f"stages.surrogate=0: the server of {self.options.name} needs images. Raise it."
             )
 
-    def train_prompts(self, client: StagedClient, weight_decay: float) -> float:
+    def train_prompts(
+        self, client: StagedClient, epochs: int | None = None, weight_decay: float = 0
+    ) -> float:
         """The pool and the decoder, on CE + 0.1·L_key with a fresh Adam."""
         network: Any = client.learner.network.train()
 
@@ -55,7 +55,7 @@ class Fusing(StagedMethod):
             keys = network.pool.key_loss(batch.images.query)
             return task_loss(client, logits, batch.target), self.options.key_weight * keys
 
-        batches = client.batches(self.options.prompt_epochs)
+        batches = client.batches(epochs)
         return descend([network.pool, network.decoder], batches, loss, client.rate, weight_decay)
 
     def surrogate(self, round: int) -> list[Batch]:
