@@ -9,3 +9,4 @@ space:
   method.sikf: [false]
   method.bgps: [false]
   method.token: [class]
+  method.weight_decay: [0]

@@ -8,7 +8,7 @@ from fedtap.analysis.choice import featured, leaders, ranking
 from fedtap.analysis.export import estimate, number
 from fedtap.analysis.intervals import ALPHA, over_seeds
 from fedtap.analysis.tables import edge_thresholds
-from fedtap.analysis.variants import finished, short_key
+from fedtap.analysis.variants import finished, is_staged, short_key
 from fedtap.results.load import Results
 
 MOST_SENTENCES = 6
@@ -63,6 +63,11 @@ def cautions(results: Results) -> list[str]:
         notes.append(
             f"The runs come from {versions} versions of the code or its plug-ins. They are never "
             "averaged together, but a difference between methods may span two versions."
+        )
+    if is_staged(runs).any():
+        notes.append(
+            "The score is the accuracy on the current stage, which forgetting the old classes can "
+            "raise. Read it beside the accuracy on all stages so far and the temporal retention."
         )
     counts = set(edge_thresholds(runs)) - {99}
     if counts and (results.metrics["metric"] == "odsF").any():

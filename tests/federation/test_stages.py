@@ -147,7 +147,7 @@ def test_the_report_of_two_methods(run_staged, tmp_path):
 
     files = analysis.report_files(results)
     assert {"tables/stages.md", "tables/stages-known.md", "figures/curves.png"} <= set(files)
-    assert "tables/tasks.md" not in files
+    assert "tables/tasks.md" not in files and b"forgetting the old classes" in files["index.html"]
     assert files["tables/retention.md"].decode().count("| fedvit masked=") == 2
 
 
