@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fedtap.errors import InputError
-from fedtap.models.timm_encoder import create, renormalisation
+from fedtap.models.timm_encoder import creating, renormalisation
 
 FAMILIES = ["vision_transformer"]
 
@@ -28,7 +28,8 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
         super().__init__()
-        self.body = create(name, pretrained, num_classes=0, img_size=size)
+        with creating(name):
+            self.body: Any = timm.create_model(name, pretrained, num_classes=0, img_size=size)
         blocks = {type(block) for block in self.body.blocks}
         if self.body.cls_token is None or blocks != {timm.models.vision_transformer.Block}:
             raise InputError(

@@ -1,5 +1,7 @@
 """Any timm model that can return feature maps."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, Self
 
@@ -26,7 +28,9 @@ class TimmEncoder(Encoder):
 
     def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
         super().__init__()
-        self.body = create(name, pretrained, features_only=True, **_size_options(name, size))
+        with creating(name):
+            options = _size_options(name, size)
+            self.body: Any = timm.create_model(name, pretrained, features_only=True, **options)
         self.pretrained = pretrained
         self.channels = self.body.feature_info.channels()
         self.strides = self.body.feature_info.reduction()
@@ -61,13 +65,15 @@ def _per_channel(values: tuple[float, ...]) -> Tensor:
     return torch.tensor(values).view(-1, 1, 1)
 
 
-def create(name: str, pretrained: bool, **options: Any) -> Any:
+@contextmanager
+def creating(name: str) -> Iterator[None]:
+    """Blames `model.encoder` if timm lacks this model, or fails to build it inside."""
     if ":" not in name and not timm.is_model(name):
         known = [SMALL, *timm.list_models(), *timm.list_pretrained()]
         nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
         raise InputError(f"model.encoder={name}: timm has no such model. Did you mean {nearest}?")
     try:
-        return timm.create_model(name, pretrained=pretrained, **options)
+        yield
     except Exception as error:
         raise InputError(
             f"model.encoder={name}: timm cannot build it as a feature encoder, or cannot load "
