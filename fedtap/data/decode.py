@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from fedtap.errors import InputError
 
-JPEG = (".jpg", ".jpeg")
+JPEG = (".jpg", ".jpeg", ".jfif")
 LOSSLESS: tuple[str, ...] = (".png", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".gif")
 PICTURES = (*JPEG, *LOSSLESS, ".webp")
 

@@ -4,14 +4,15 @@ import pytest
 import torch
 
 
-@pytest.mark.parametrize("scenario", [[]])
-def test_a_run_leaves_no_tensor_to_the_garbage_collector(scenario, run_tiny):
+@pytest.mark.parametrize("name", ["tiny", "staged"])
+def test_a_run_leaves_no_tensor_to_the_garbage_collector(name, run_tiny, request):
     """fedtap's processes collect rarely, so a cycle would pile up checkpoints or whole clients."""
-    run_tiny(*scenario, "rounds=6")  # imports leave cycles of their own
+    scenario = request.getfixturevalue(name)
+    run_tiny(scenario=scenario)  # imports leave cycles of their own
     gc.collect()
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
-        run_tiny(*scenario, "rounds=6", "execution.checkpoint_every=2")
+        run_tiny("execution.checkpoint_every=2", scenario=scenario)
         gc.collect()
         assert not [found.shape for found in gc.garbage if type(found) is torch.Tensor]
     finally:

@@ -157,3 +157,8 @@ def test_plan_counts_the_images_and_names_the_network_that_the_method_takes(stag
     frozen, trained = capsys.readouterr().out.split("Placement")[:2]
     assert "Stages: 2, of 2 rounds and 2 classes" in frozen and "and 7 on the server" in frozen
     assert "Model: test_vit, frozen" in frozen and "Model: test_resnet, " in trained
+
+
+def test_batches_of_two_leave_no_image_alone_for_batch_norm(run_tiny, staged):
+    results = run_tiny("method.name=fedavg", "train.batch_size=2", "seed=1", scenario=staged)
+    assert results.runs.loc[0, "status"] == "done"

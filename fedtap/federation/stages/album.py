@@ -39,8 +39,9 @@ class Album:
         self._size, self._augment = scenario.data.size, scenario.data.augment
         self._device = self._network.task.device
         self.is_augmented = self._augment.is_random
-        self.steps = -(-len(indices) // scenario.train.batch_size)
-        """Batches in a pass. They differ in size by one at most, so none is tiny."""
+        size = scenario.train.batch_size
+        self.steps = max(1, min(-(-len(indices) // size), len(indices) // min(size, 2)))
+        """Batches in a pass. Their sizes differ by one at most, and none is a lone image."""
 
     def __len__(self) -> int:
         return len(self._indices)
