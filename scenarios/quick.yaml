@@ -10,7 +10,7 @@ model:
   decoder_width: 16
   embedding_width: 64
 train:
-  lr: 0.008
+  lr: 0.004
   samples_per_round: 32
 eval:
   subset: 32

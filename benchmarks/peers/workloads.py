@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 SWIN_T = "swin_tiny_patch4_window7_224"
-RATES = (0.002, 0.004, 0.006, 0.008)
+RATES = (0.001, 0.002, 0.003, 0.004)
 LEAST_SCORING = {
     "tasks": {"semseg": "active"},
     "eval.every": 0,
