@@ -23,13 +23,14 @@ def is_vit(name: str) -> bool:
 class Backbone(nn.Module):
     """All the clients of an actor share one."""
 
+    body: Any
     gain: Tensor
     offset: Tensor
 
     def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
         super().__init__()
         with creating(name):
-            self.body: Any = timm.create_model(name, pretrained, num_classes=0, img_size=size)
+            self.body = timm.create_model(name, pretrained, num_classes=0, img_size=size)
         blocks = {type(block) for block in self.body.blocks}
         if self.body.cls_token is None or blocks != {timm.models.vision_transformer.Block}:
             raise InputError(

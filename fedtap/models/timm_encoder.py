@@ -23,6 +23,7 @@ ANY_SIZE: dict[str, dict[str, Any]] = {
 
 
 class TimmEncoder(Encoder):
+    body: Any
     gain: Tensor
     offset: Tensor
 
@@ -30,7 +31,7 @@ class TimmEncoder(Encoder):
         super().__init__()
         with creating(name):
             options = _size_options(name, size)
-            self.body: Any = timm.create_model(name, pretrained, features_only=True, **options)
+            self.body = timm.create_model(name, pretrained, features_only=True, **options)
         self.pretrained = pretrained
         self.channels = self.body.feature_info.channels()
         self.strides = self.body.feature_info.reduction()
