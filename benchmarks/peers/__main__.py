@@ -14,7 +14,7 @@ from benchmarks.peers.summary import Repeats, table
 from benchmarks.peers.workloads import RATES, SWIN_T, WORKLOADS, Workload, startup
 
 CONTENDERS = ("fedtap", "flower", "pfl", "loop")
-ROUNDS = {"sweep": (20, 3), "run": (20, 3), "exchange": (10, 3), "clients": (2, 2)}
+ROUNDS = {"sweep": (20, 3), "run": (20, 3), "exchange": (8, 3), "clients": (2, 2)}
 """Each workload's default, and the least that it can be timed with."""
 
 
