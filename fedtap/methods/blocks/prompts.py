@@ -1,14 +1,17 @@
 """Pools of prompts and of attention prefixes for a frozen ViT."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from fedtap.errors import InputError
 from fedtap.methods.blocks.pool import KeyValuePool
-from fedtap.models.backbone import Backbone
 from fedtap.models.classifier import FrozenClassifier, Queried
+
+if TYPE_CHECKING:
+    from fedtap.models.backbone import Backbone
 
 EXPERT_BLOCKS = (2, 3, 4)
 
@@ -49,7 +52,7 @@ class PromptPool(KeyValuePool):
 class PromptedClassifier(FrozenClassifier):
     """Puts the prompts that an image selects before its patches, and reads their mean output."""
 
-    def __init__(self, backbone: Backbone, outputs: int, pool: PromptPool) -> None:
+    def __init__(self, backbone: "Backbone", outputs: int, pool: PromptPool) -> None:
         super().__init__(backbone, outputs)
         self.pool = pool
         self.read = slice(1, 1 + pool.top * pool.values.shape[1])
@@ -65,7 +68,7 @@ class PromptedClassifier(FrozenClassifier):
         return [images.query, self.prompted(images)]
 
 
-def expert_pool(backbone: Backbone, entries: int, length: int) -> PromptPool:
+def expert_pool(backbone: "Backbone", entries: int, length: int) -> PromptPool:
     """Each entry is a prefix of keys and one of values for each of `EXPERT_BLOCKS`."""
     if backbone.depth <= max(EXPERT_BLOCKS):
         raise InputError(

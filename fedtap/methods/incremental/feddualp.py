@@ -1,6 +1,6 @@
 """FedAvg on DualPrompt (Wang et al., 2022): a general prefix, and an expert one per stage."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
@@ -8,16 +8,18 @@ from torch import Tensor, nn
 
 from fedtap.methods.blocks.prompts import EXPERT_BLOCKS, PromptPool, by_block, expert_pool
 from fedtap.methods.incremental.base import StagedMethod
-from fedtap.models.backbone import Backbone
 from fedtap.models.classifier import FrozenClassifier, Queried
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network, Output
+
+if TYPE_CHECKING:
+    from fedtap.models.backbone import Backbone
 
 GENERAL_BLOCKS = (0, 1)
 
 
 class DualPrompted(FrozenClassifier):
-    def __init__(self, backbone: Backbone, outputs: int, stages: int, length: int) -> None:
+    def __init__(self, backbone: "Backbone", outputs: int, stages: int, length: int) -> None:
         super().__init__(backbone, outputs)
         general = torch.empty(1, len(GENERAL_BLOCKS) * 2 * length, backbone.width).uniform_(-1, 1)
         self.general = nn.ParameterList([general])

@@ -1,6 +1,6 @@
 """FedMGP (Yu et al., 2024): global input prompts, and local prefixes for each class."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
@@ -18,16 +18,18 @@ from fedtap.methods.blocks.prompts import (
     expert_pool,
 )
 from fedtap.methods.incremental.fusing import Fusing, task_loss
-from fedtap.models.backbone import Backbone
 from fedtap.models.classifier import Queried
 from fedtap.models.network import Network
+
+if TYPE_CHECKING:
+    from fedtap.models.backbone import Backbone
 
 
 class MultiGranular(PromptedClassifier):
     """The local head reads the class token, under the global prompt and a local prefix."""
 
     def __init__(
-        self, backbone: Backbone, outputs: int, pool: PromptPool, stages: int, length: int
+        self, backbone: "Backbone", outputs: int, pool: PromptPool, stages: int, length: int
     ) -> None:
         super().__init__(backbone, outputs, pool)
         self.prefixes = expert_pool(backbone, outputs, length)

@@ -1,6 +1,6 @@
 """FedTA (Yu et al., 2025), as in Algorithm 1 of its supplement."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -15,9 +15,11 @@ from fedtap.methods.blocks.prototypes import choose, contrastive, no_choices
 from fedtap.methods.incremental.base import StagedClient
 from fedtap.methods.incremental.fusing import Fusing, task_loss
 from fedtap.methods.vectors import mean
-from fedtap.models.backbone import Backbone
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network
+
+if TYPE_CHECKING:
+    from fedtap.models.backbone import Backbone
 
 HIDDEN, DROPOUT = 512, 0.5
 
@@ -25,7 +27,7 @@ HIDDEN, DROPOUT = 512, 0.5
 class Enhanced(PromptedClassifier):
     """Input enhancement alone: the head that trains the pool is the one that is scored."""
 
-    def __init__(self, backbone: Backbone, outputs: int, pool: PromptPool, stages: int) -> None:
+    def __init__(self, backbone: "Backbone", outputs: int, pool: PromptPool, stages: int) -> None:
         super().__init__(backbone, outputs, pool)
         self.head: StageHeads = StageHeads(self.decoder, stages)
 
@@ -37,7 +39,7 @@ class Anchored(PromptedClassifier):
     """The scored head reads F = [f; a]: the prompted feature and the anchor that it selects."""
 
     def __init__(
-        self, backbone: Backbone, outputs: int, pool: PromptPool, stages: int, anchors: int
+        self, backbone: "Backbone", outputs: int, pool: PromptPool, stages: int, anchors: int
     ) -> None:
         super().__init__(backbone, outputs, pool)
         width = backbone.width
