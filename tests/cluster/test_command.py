@@ -19,9 +19,11 @@ def test_the_private_ray_stays_on_loopback_and_ctrl_c_ends_it_all(
     sockets = [socket for member in family for socket in member.net_connections("inet")]
     hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
     assert hosts and all(ipaddress.ip_address(host).is_loopback for host in hosts)
-    # This file is what keeps Ray's dashboard process from asking cloud metadata services.
-    (dashboard,) = (p for p in family if any(a.endswith("dashboard.py") for a in p.cmdline()))
-    assert Path(dashboard.environ()["HOME"], "ray_bootstrap_config.yaml").exists()
+    # Ray's dashboard process would ask cloud metadata services. Only Ray Train needs it, and then
+    # this file, in the HOME of all of Ray's own processes, keeps it from asking.
+    assert not any(argument.endswith("dashboard.py") for p in family for argument in p.cmdline())
+    (gcs,) = (p for p in family if p.name() == "gcs_server")
+    assert Path(gcs.environ()["HOME"], "ray_bootstrap_config.yaml").exists()
 
     process.send_signal(signal.SIGINT)
     output = process.communicate(timeout=60)[0]
