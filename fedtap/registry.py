@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from pkgutil import resolve_name
@@ -24,12 +24,14 @@ class Registry(Generic[T]):
     """The class that every entry extends, as `module:Class`."""
     bundled: dict[str, str]
     """Name → `module:Class`."""
-    light_options: dict[str, str] = field(default_factory=dict)
-    """Name → its `Options` class, where that can be imported without torch."""
+    light: bool = False
+    """Whether a bundled `package.module:Class` has its `Options` at
+    `package.settings:ClassSettings`, where they can be imported without torch."""
 
     def options(self, name: str) -> type[Settings]:
-        if name in self.light_options:
-            return resolve_name(self.light_options[name])
+        if self.light and name in self.bundled:
+            module, class_name = self.bundled[name].split(":")
+            return resolve_name(f"{module.rpartition('.')[0]}.settings:{class_name}Settings")
         return self[name].Options  # type: ignore[attr-defined]
 
     def __getitem__(self, name: str) -> type[T]:

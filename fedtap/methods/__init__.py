@@ -26,10 +26,7 @@ METHODS: "Registry[Method]" = Registry(
         "lander": "fedtap.methods.lander:LANDER",
         "fedta": "fedtap.methods.fedta:FedTA",
     },
-    light_options={
-        "fedtap": "fedtap.methods.fedtap.settings:FedTAPSettings",
-        "fedtap-literal": "fedtap.methods.fedtap.settings:LiteralSettings",
-    },
+    light=True,
 )
 
 STAGED_METHODS: "Registry[Method]" = replace(

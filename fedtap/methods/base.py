@@ -90,8 +90,8 @@ class Method:
     `client.memory` on a client.
     """
 
-    class Options(MethodSettings):
-        """A method adds its own keys under `method` by extending this."""
+    Options: ClassVar[Any] = MethodSettings
+    """A method adds its own keys under `method` by extending this."""
 
     shares: tuple[str, ...] = ()
     """The parts of the network that leave a client. All others are private."""

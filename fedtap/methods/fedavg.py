@@ -1,8 +1,7 @@
 """FedAvg (McMahan et al., 2017), unweighted, since all clients draw equally many samples."""
 
-from typing import Literal
-
 from fedtap.methods.base import Message, Method
+from fedtap.methods.settings import FedAvgSettings
 from fedtap.methods.vectors import mean
 
 
@@ -43,12 +42,10 @@ class FedAvgEncoder(Averaging):
 class FedAvg(Averaging):
     """Averages the encoder and the decoder, across tasks."""
 
-    class Options(Method.Options):
-        decoder: Literal["across-tasks", "per-task"] = "across-tasks"
-
+    Options = FedAvgSettings
+    options: FedAvgSettings
     shares = ("encoder", "decoder")
     borrows_start = True
-    options: Options
 
     def group(self, client: int, part: str) -> str:
         per_task = part == "decoder" and self.options.decoder == "per-task"

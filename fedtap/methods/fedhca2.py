@@ -6,21 +6,19 @@ Learned hyper weights say how much of each a client takes: Î± for the encoder, Î
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat
 from scipy.optimize import minimize
 from torch import Tensor
 
 from fedtap.methods.base import STEP, Message
 from fedtap.methods.personalised import Personalised
+from fedtap.methods.settings import FedHCA2Settings
 from fedtap.methods.vectors import combine, dot, gram, mean
 
 GUARD = 1e-8
 MOMENTUM, WEIGHT_DECAY = 0.9, 1e-4
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def conflict_averse(products: Tensor, c: float) -> Tensor:
@@ -61,15 +59,9 @@ def cross_attention(updates: Sequence[Tensor], tensors: Sequence[slice]) -> list
 class FedHCA2(Personalised):
     """Clients train plainly and stay personalised."""
 
-    class Options(Personalised.Options):
-        c: NonNegativeFloat = 0.4
-        """How far U may turn from the mean update."""
-        alpha: Share = 0.1
-        beta: Share = 0.1
-        hyper_lr: NonNegativeFloat = 0.01
-
+    Options = FedHCA2Settings
+    options: FedHCA2Settings
     shares = ("encoder", "decoder")
-    options: Options
 
     def prepare(self) -> None:
         super().prepare()

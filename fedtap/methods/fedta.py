@@ -6,7 +6,6 @@ from typing import Any, Self, cast
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from fedtap.errors import InputError
@@ -14,6 +13,7 @@ from fedtap.methods.base import Client, Federation, Message
 from fedtap.methods.blocks.pool import KeyValuePool
 from fedtap.methods.blocks.prototypes import choose, contrastive, no_choices
 from fedtap.methods.fedavg import Averaging
+from fedtap.methods.settings import FedTASettings
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network, Output
 
@@ -74,23 +74,11 @@ class AnchoredNetwork(Network):
 class FedTA(Averaging):
     """Averages the encoder and the enhancement pool, and selects one prototype per task."""
 
-    class Options(Averaging.Options):
-        freeze_encoder: bool = False
-        vectors: PositiveInt = 10
-        """In the input enhancement pool."""
-        anchors: PositiveInt = 100
-        temperature: PositiveFloat = 0.2
-        contrastive_weight: NonNegativeFloat = 1.0
-        key_weight: NonNegativeFloat = 0.1
-        threshold: float = 0.25
-        """A prototype freezes once its mean similarity is this low."""
-        freeze_after: PositiveInt = 4
-        """It also freezes after this many rounds of its task."""
-
+    Options = FedTASettings
+    options: FedTASettings
     reports = ("prototype",)
-    options: Options
 
-    def __init__(self, options: Options, federation: Federation) -> None:
+    def __init__(self, options: FedTASettings, federation: Federation) -> None:
         super().__init__(options, federation)
         self.shares = ("enhancement",) if options.freeze_encoder else ("encoder", "enhancement")
 

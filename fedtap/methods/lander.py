@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from fedtap.errors import InputError
@@ -21,6 +20,7 @@ from fedtap.methods.blocks.anchoring import (
 from fedtap.methods.blocks.distillation import Teacher
 from fedtap.methods.blocks.generator import Generator, moments, statistics_loss
 from fedtap.methods.fedavg import Averaging
+from fedtap.methods.settings import LANDERSettings
 from fedtap.methods.vectors import mean
 from fedtap.models.encoder import Encoder
 from fedtap.models.learner import Batch
@@ -33,22 +33,10 @@ ANCHORS, PROJECTION = "anchors/", "projection/"
 class LANDER(Averaging):
     """Averages encoders, and projections within each task. Synthetic image i is of task i mod T."""
 
-    class Options(Averaging.Options):
-        text_model: str = "sentence-transformers/all-MiniLM-L6-v2"
-        radius: PositiveFloat = 0.015
-        bounding_weight: NonNegativeFloat = 5.0
-        replay_weight: NonNegativeFloat = 1.0
-        temperature: PositiveFloat = 2.0
-        images: PositiveInt = 256
-        image_size: PositiveInt = 128
-        """Of synthetic images, or `data.size` where that is smaller."""
-        generator_batch: PositiveInt = 32
-        generator_steps: PositiveInt = 40
-        warm_up_batches: NonNegativeInt = 2
-
+    Options = LANDERSettings
+    options: LANDERSettings
     shares = ("encoder", "projection")
     reports = ("statistics",)
-    options: Options
 
     def check(self) -> None:
         for name, task in self.federation.tasks.items():

@@ -1,12 +1,12 @@
 """MaT-FL (Cai et al., 2023): encoders are averaged within groups found anew every round."""
 
-from pydantic import PositiveInt
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import squareform
 from torch import Tensor
 
 from fedtap.methods.base import Message
 from fedtap.methods.personalised import Personalised
+from fedtap.methods.settings import MaTFLSettings
 from fedtap.methods.vectors import gram, mean
 
 ROUNDING = 1e-12
@@ -30,11 +30,8 @@ def cluster(distances: Tensor, groups: int) -> list[int]:
 class MaTFL(Personalised):
     """Decoders stay local, and a client that is alone in its group downloads nothing."""
 
-    class Options(Personalised.Options):
-        groups: PositiveInt = 2
-        """K."""
-
-    options: Options
+    Options = MaTFLSettings
+    options: MaTFLSettings
 
     def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
         self.follow(uploads)

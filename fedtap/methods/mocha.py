@@ -7,12 +7,12 @@ common start. Clients descend it by gradient steps, each with the others held fi
 from collections.abc import Sequence
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from fedtap.methods.base import Client, Message
 from fedtap.methods.blocks.proximal import proximal
 from fedtap.methods.personalised import Personalised
+from fedtap.methods.settings import MOCHASettings
 from fedtap.methods.vectors import combine, gram
 from fedtap.models.learner import Batch
 from fedtap.models.network import Output
@@ -28,13 +28,8 @@ def relationship(products: Tensor, ridge: float) -> Tensor:
 class MOCHA(Personalised):
     """Weights are never averaged: each client is pulled towards a centre that Ω gives it."""
 
-    class Options(Personalised.Options):
-        strength: NonNegativeFloat = 0.01
-        """λ times the number of participants."""
-        ridge: PositiveFloat = 0.001
-        """ε, as a share of the offsets' mean squared length."""
-
-    options: Options
+    Options = MOCHASettings
+    options: MOCHASettings
 
     def open_round(
         self, round: int, participants: Sequence[int], arrivals: Sequence[int]

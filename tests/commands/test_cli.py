@@ -24,11 +24,19 @@ def fedtap(monkeypatch, capsys, tmp_path):
     return call
 
 
-def test_a_wrong_key_exits_2_with_one_line_before_torch_or_ray_loads():
-    line = [sys.executable, "-X", "importtime", "-m", "fedtap", "run", "method.tauk=0.5"]
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("method.tauk=0.5", "method.tauk=0.5: unknown key. Did you mean tau_k?"),
+        ("method.name=fedprox method.muu=1", "method.muu=1: unknown key. Did you mean mu?"),
+        ("cifar100 method.name=fedl2p method.top_k=99", "it exceeds method.prompts=10"),
+    ],
+)
+def test_a_wrong_key_exits_2_with_one_line_before_torch_or_ray_loads(arguments, expected):
+    line = [sys.executable, "-X", "importtime", "-m", "fedtap", "run", *arguments.split()]
     done = subprocess.run(line, capture_output=True, text=True)
     (message,) = (line for line in done.stderr.splitlines() if not line.startswith("import time"))
-    assert done.returncode == 2 and "method.tauk=0.5: unknown key. Did you mean tau_k?" in message
+    assert done.returncode == 2 and expected in message
     assert not re.search(r"\| +(torch|ray|pandas)$", done.stderr, re.MULTILINE)
 
 

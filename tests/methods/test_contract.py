@@ -237,3 +237,9 @@ def test_no_two_methods_give_the_same_outcome(names, inline):
 def test_actors_equal_inline(name, inline, in_actors, assert_identical):
     run = inline(name)
     assert_identical(in_actors(name in STAGED).select([run.plan.run_id]), run.results)
+
+
+@pytest.mark.parametrize("registry", [METHODS, STAGED_METHODS])
+def test_the_keys_checked_without_torch_are_the_methods_own(registry):
+    for name in registry.bundled:
+        assert registry.options(name) is registry[name].Options

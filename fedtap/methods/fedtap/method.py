@@ -21,7 +21,7 @@ from fedtap.methods.fedtap.projection import (
     Projection,
     gain,
 )
-from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralSettings
+from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralFedTAPSettings
 from fedtap.seeding import generator
 
 DEFAULT_PATIENCE = 0.45
@@ -34,7 +34,7 @@ DENSE_MEMORY_SHARE = 0.25
 class FedTAP(Method):
     """Aggregates encoder and decoder updates through a pool of task-aware prototypes."""
 
-    Options = FedTAPSettings  # type: ignore[assignment]
+    Options = FedTAPSettings
     options: FedTAPSettings
     shares = ("encoder", "decoder")
 
@@ -184,4 +184,4 @@ class FedTAP(Method):
 class LiteralFedTAP(FedTAP):
     """FedTAP with the equations as printed."""
 
-    Options = LiteralSettings
+    Options = LiteralFedTAPSettings

@@ -73,7 +73,7 @@ class FedTAPSettings(MethodSettings):
         return {key: value for key, value in dump(self).items() if key not in idle}
 
 
-class LiteralSettings(FedTAPSettings):
+class LiteralFedTAPSettings(FedTAPSettings):
     """The equations as printed."""
 
     projection: Literal["cumulative", "fitted", "dense"] = "dense"

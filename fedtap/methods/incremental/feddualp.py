@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from fedtap.methods.blocks.prompts import EXPERT_BLOCKS, PromptPool, by_block, expert_pool
 from fedtap.methods.incremental.base import StagedMethod
+from fedtap.methods.incremental.settings import FedDualPSettings
 from fedtap.models.classifier import FrozenClassifier, Queried
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network, Output
@@ -39,12 +39,9 @@ class DualPrompted(FrozenClassifier):
 
 
 class FedDualP(StagedMethod):
-    class Options(StagedMethod.Options):
-        prefix_length: PositiveInt = 5
-        key_weight: NonNegativeFloat = 1.0
-
+    Options = FedDualPSettings
+    options: FedDualPSettings
     shares = ("general", "experts", "decoder")
-    options: Options
 
     def build(self, task: str) -> Network:
         outputs, stages = self.curriculum.outputs, self.curriculum.settings.count

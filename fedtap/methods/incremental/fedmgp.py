@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from fedtap.methods.base import Message
@@ -18,6 +17,7 @@ from fedtap.methods.blocks.prompts import (
     expert_pool,
 )
 from fedtap.methods.incremental.fusing import Fusing, task_loss
+from fedtap.methods.incremental.settings import FedMGPSettings
 from fedtap.models.classifier import Queried
 from fedtap.models.network import Network
 
@@ -49,14 +49,9 @@ class MultiGranular(PromptedClassifier):
 class FedMGP(Fusing):
     """The server fuses the global pools and refits the global head. Local parts never leave."""
 
-    class Options(Fusing.Options):
-        prompts: PositiveInt = 1
-        prompt_length: PositiveInt = 15
-        prefix_length: PositiveInt = 5
-        fusion_epochs: PositiveInt = 5
-
+    Options = FedMGPSettings
+    options: FedMGPSettings
     shares = ("pool", "decoder")
-    options: Options
 
     def build(self, task: str) -> Network:
         options, curriculum = self.options, self.curriculum

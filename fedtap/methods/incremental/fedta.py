@@ -1,9 +1,8 @@
 """FedTA (Yu et al., 2025), as in Algorithm 1 of its supplement."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from fedtap.methods.base import Message
@@ -14,6 +13,7 @@ from fedtap.methods.blocks.prompts import PromptedClassifier, PromptPool
 from fedtap.methods.blocks.prototypes import choose, contrastive, no_choices
 from fedtap.methods.incremental.base import StagedClient
 from fedtap.methods.incremental.fusing import Fusing, task_loss
+from fedtap.methods.incremental.settings import FedTASettings
 from fedtap.methods.vectors import mean
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network
@@ -59,32 +59,10 @@ class Anchored(PromptedClassifier):
 class FedTA(Fusing):
     """Only the input pool and each current class's mean F leave a client."""
 
-    class Options(Fusing.Options):
-        token: Literal["prompts", "class"] = "prompts"
-        """Which output is the feature f: the prompts' mean, or the class token."""
-        anchors: PositiveInt = 200
-        prompt_epochs: PositiveInt | None = None
-        anchor_epochs: PositiveInt | None = None
-        """Of the two phases of each round; `stages.epochs` if unset."""
-        weight_decay: NonNegativeFloat = 0.001
-        """Adam's, which is added to the gradient. It stands in for `train.weight_decay`."""
-        temperature: PositiveFloat = 0.2
-        contrastive_weight: NonNegativeFloat = 1.0
-        threshold: float = 0.25
-        """A prototype freezes once its mean similarity is this low."""
-        freeze_after: PositiveInt | None = None
-        """If set, it also freezes after this many rounds of its class."""
-
-        # The paper's ablations
-        tail_anchor: bool = True
-        sikf: bool = True
-        """Selective input knowledge fusion, or else a weighted average of prompts and keys."""
-        bgps: bool = True
-        """Best global prototype selection, or else the mean of the uploads, never frozen."""
-
+    Options = FedTASettings
+    options: FedTASettings
     shares = ("pool",)
     reports = (*Fusing.reports, "classes", "prototypes")
-    options: Options
 
     def check(self) -> None:
         if self.options.sikf:

@@ -2,22 +2,16 @@
 
 from typing import Any
 
-from pydantic import PositiveInt
-
 from fedtap.methods.incremental.base import StagedMethod
+from fedtap.methods.incremental.settings import FedViTSettings
 from fedtap.models.classifier import FrozenClassifier
 from fedtap.models.network import Network
 
 
 class FedViT(StagedMethod):
-    class Options(StagedMethod.Options):
-        head_epochs: PositiveInt | None = None
-        """In each round; `stages.epochs` if unset."""
-        masked: bool = False
-        """Whether the loss sees the current classes alone, as that of the prompt methods does."""
-
+    Options = FedViTSettings
+    options: FedViTSettings
     shares = ("decoder",)
-    options: Options
 
     def build(self, task: str) -> Network:
         network = FrozenClassifier(self.backbone, self.curriculum.outputs)

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from fedtap.errors import InputError
@@ -14,6 +13,7 @@ from fedtap.methods.base import Message
 from fedtap.methods.blocks.descent import descend
 from fedtap.methods.blocks.prompts import PromptedClassifier
 from fedtap.methods.incremental.base import StagedClient, StagedMethod
+from fedtap.methods.incremental.settings import FusingSettings
 from fedtap.models.classifier import Queried, restrict
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch
@@ -29,13 +29,8 @@ def task_loss(client: StagedClient, logits: Tensor, target: Tensor) -> Tensor:
 class Fusing(StagedMethod):
     """Its network is a `PromptedClassifier`, whose `decoder` is the head that trains the pool."""
 
-    class Options(StagedMethod.Options):
-        prompts: PositiveInt = 10
-        """In the input pool."""
-        prompt_length: PositiveInt = 10
-        key_weight: NonNegativeFloat = 0.1
-        fusion_epochs: PositiveInt = 10
-        fusion_lr: PositiveFloat = 0.001
+    Options = FusingSettings
+    options: FusingSettings
 
     def check(self) -> None:
         if not self.curriculum.settings.surrogate:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from fedtap.methods.base import Client, Message
@@ -15,6 +14,7 @@ from fedtap.methods.blocks.distillation import Teacher
 from fedtap.methods.blocks.generator import Generator, moments
 from fedtap.methods.incremental.base import classifier
 from fedtap.methods.incremental.replaying import Replaying
+from fedtap.methods.incremental.settings import MFCLSettings
 from fedtap.models.classifier import restrict
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch
@@ -48,16 +48,8 @@ def roughness(images: Tensor) -> Tensor:
 
 
 class MFCL(Replaying):
-    class Options(Replaying.Options):
-        noise_width: PositiveInt = 1000
-        generator_batch: int = Field(default=128, ge=2)
-        generator_steps: PositiveInt = 100
-        """After each stage."""
-        replay_batch: int = Field(default=128, ge=2)
-        """Synthetic images in each of a client's steps."""
-        distillation_weight: NonNegativeFloat = 0.1
-
-    options: Options
+    Options = MFCLSettings
+    options: MFCLSettings
 
     def invert(self) -> Message:
         """The generator goes on from where the stage before left it."""

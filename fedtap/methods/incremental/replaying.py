@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from fedtap.data.augment import MEAN, STD
@@ -12,15 +11,13 @@ from fedtap.errors import InputError
 from fedtap.methods.base import Message
 from fedtap.methods.blocks.batch_norm import layers, recording
 from fedtap.methods.blocks.generator import COARSEST, Generator
+from fedtap.methods.incremental.settings import ReplayingSettings
 from fedtap.methods.incremental.taught import Taught
 
 
 class Replaying(Taught):
-    class Options(Taught.Options):
-        noise_width: PositiveInt = 256
-        """Channels of the generator's 4×4 input."""
-        image_size: int = Field(default=32, ge=COARSEST)
-        """Of synthetic images, which are then brought to `data.size`."""
+    Options = ReplayingSettings
+    options: ReplayingSettings
 
     def invert(self) -> Message:
         """What clients replay from, made from the teacher."""

@@ -4,7 +4,6 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from fedtap.methods.base import Client, Message
@@ -13,6 +12,7 @@ from fedtap.methods.blocks.distillation import distil
 from fedtap.methods.blocks.generator import statistics_loss
 from fedtap.methods.incremental.base import classifier
 from fedtap.methods.incremental.replaying import Replaying
+from fedtap.methods.incremental.settings import TARGETSettings
 from fedtap.models.classifier import Classifier
 from fedtap.models.learner import Batch
 from fedtap.models.network import Output
@@ -28,20 +28,8 @@ def disagreement(teacher: Tensor, student: Tensor) -> Tensor:
 
 
 class TARGET(Replaying):
-    class Options(Replaying.Options):
-        distillation_weight: NonNegativeFloat = 25.0
-        images: PositiveInt = 8000
-        """At most this many go to the clients: the latest."""
-        batches: PositiveInt = 32
-        generator_batch: int = Field(default=256, ge=2)
-        generator_steps: PositiveInt = 10
-        """For each batch."""
-        warm_up_batches: NonNegativeInt = 20
-        """Before the student begins to learn, and the generator to work against it."""
-        student_steps: PositiveInt = 400
-        """After each further batch."""
-
-    options: Options
+    Options = TARGETSettings
+    options: TARGETSettings
 
     def invert(self) -> Message:
         options, generator, student = self.options, self.generator(), self.fresh_network()

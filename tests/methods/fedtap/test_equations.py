@@ -9,7 +9,7 @@ import torch
 from fedtap.methods.fedtap import apa, pga, tpl
 from fedtap.methods.fedtap.pool import Pool
 from fedtap.methods.fedtap.projection import CountSketch, Cumulative, Dense, Fitted, mixture
-from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralSettings
+from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralFedTAPSettings
 
 
 def rows(*values):
@@ -20,7 +20,7 @@ def close(actual, expected):
     return np.allclose(np.asarray(actual), np.asarray(expected), atol=1e-6)
 
 
-PRINTED = LiteralSettings()
+PRINTED = LiteralFedTAPSettings()
 COMPASS = rows([1, 0], [0, 1], [-1, 0])
 EAST = rows([1, 0])
 TOTAL = e + 1 + 1 / e  # of the softmax over EAST's cosines with COMPASS: 1, 0 and −1
