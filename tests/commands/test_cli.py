@@ -29,7 +29,7 @@ def fedtap(monkeypatch, capsys, tmp_path):
     [
         ("method.tauk=0.5", "method.tauk=0.5: unknown key. Did you mean tau_k?"),
         ("method.name=fedprox method.muu=1", "method.muu=1: unknown key. Did you mean mu?"),
-        ("cifar100 method.name=fedl2p method.top_k=99", "it exceeds method.prompts=10"),
+        ("cifar100 data.root=. method.name=fedl2p method.top_k=99", "it exceeds method.prompts=10"),
     ],
 )
 def test_a_wrong_key_exits_2_with_one_line_before_torch_or_ray_loads(arguments, expected):
