@@ -12,8 +12,9 @@ from fedtap.data.dataset import Split
 from fedtap.federation.setup import Setup
 from fedtap.models.learner import Predictor
 
-BATCH_PIXELS = 1 << 15
-"""Small images are scored in batches of this many pixels, if the training batch is smaller."""
+FEWEST_PIXELS, MOST_PIXELS, WEIGHTS_PER_PIXEL = 1 << 15, 1 << 18, 64
+"""Small images are scored more at a time than they train: enough to pay for reading the weights,
+and few enough to stay in the cache."""
 
 
 def score(
@@ -23,7 +24,9 @@ def score(
     data, indices = setup.scored_images(task, split, whole)
     truth = predictor.task.label.truth or scenario.label_of(task)
     meter = predictor.task.meter(scenario.eval.thresholds, scenario.eval.threads)
-    for batch in _batches_of_one_size(data, indices, scenario.train.batch_size):
+    weights = sum(parameter.numel() for parameter in predictor.network.parameters())
+    pixels = min(max(weights // WEIGHTS_PER_PIXEL, FEWEST_PIXELS), MOST_PIXELS)
+    for batch in _batches_of_one_size(data, indices, scenario.train.batch_size, pixels):
         images, inside = evaluation_batch(
             [data.get("image", index) for index in batch], scenario.data.size, device
         )
@@ -38,9 +41,11 @@ def score(
     return metrics
 
 
-def _batches_of_one_size(data: Split, indices: np.ndarray, least: int) -> Iterator[np.ndarray]:
+def _batches_of_one_size(
+    data: Split, indices: np.ndarray, least: int, pixels: int
+) -> Iterator[np.ndarray]:
     sizes = data.sizes[indices]
     for size in np.unique(sizes, axis=0):
         same = indices[(sizes == size).all(1)]
-        step = max(least, BATCH_PIXELS // int(size.prod()))
+        step = max(least, pixels // int(size.prod()))
         yield from (same[first : first + step] for first in range(0, len(same), step))
