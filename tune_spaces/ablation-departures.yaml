@@ -7,6 +7,8 @@ space:
   method.name: [fedtap, fedtap-literal, fedavg-encoder]
   method.projection: [fitted, dense]
   method.encoder_gain: [false]
+  method.spectral_power: [1]
+  method.recall: [0]
   method.apply_to: [trained]
   method.rejoin: [keep]
   method.noise: [unit]

@@ -1,9 +1,12 @@
-# What FedTAP's lead in `study` is due to: it without each of our changes, and without a pool
+# What FedTAP's lead is due to: it without each of our changes, without a pool, and without a pool
+# or kin, which leaves encoder averaging with our step
 scenario: quick
-seeds: [10, 11, 12, 13, 14]
-set: {data.holdout: 0.1, eval.every: 10, train.lr: 0.003, method.tau_k: 0.9}
+seeds: [0, 1, 2]
+set: {data.holdout: 0.1}
 cases:
-  - {}
-  - {method.projection: fitted}
-  - {method.M: 1, method.apa: false}
+  - {method.name: [fedtap, fedavg-encoder]}
+  - {method.spectral_power: 1}
   - {method.encoder_gain: false}
+  - {method.recall: 0}
+  - {method.M: 1, method.apa: false}
+  - {method.M: 1, method.apa: false, method.kin: 1}

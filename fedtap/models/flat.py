@@ -50,6 +50,14 @@ class FlatWeights:
             if name.partition(".")[0] == part
         }
 
+    def matrices(self, part: str, values: Tensor) -> list[Tensor]:
+        """Views of a vector like this part: a row per output, for each weight that has inputs."""
+        return [
+            values[where].view(len(parameter), -1)
+            for name, where in self.layout(part).items()
+            if (parameter := self._parameters[name]).ndim > 1
+        ]
+
     def attach_gradient(self) -> Tensor:
         """Allocate the one buffer into which `backward` accumulates."""
         self.vector.grad = gradient = torch.zeros_like(self.vector)

@@ -12,6 +12,7 @@ from torch import Tensor
 from fedtap.errors import InputError
 from fedtap.methods.base import STEP, Client, Message, Method, Observation
 from fedtap.methods.fedtap import pga, tpl
+from fedtap.methods.fedtap.memory import Memory
 from fedtap.methods.fedtap.pool import Pool
 from fedtap.methods.fedtap.projection import (
     CountSketch,
@@ -22,6 +23,7 @@ from fedtap.methods.fedtap.projection import (
     gain,
 )
 from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralFedTAPSettings
+from fedtap.methods.fedtap.whitening import whiten
 from fedtap.seeding import generator
 
 DEFAULT_PATIENCE = 0.45
@@ -50,11 +52,11 @@ class FedTAP(Method):
                 )
 
     def prepare(self) -> None:
-        pools = self.shares if self.options.pools == "separate" else ("shared",)
         self.state = {
             "encoder": self.initial["encoder"].clone(),
-            "pools": {name: asdict(Pool.empty(self.options.d)) for name in pools},
+            "pools": {name: asdict(Pool.empty(self.options.d)) for name in self._pools},
             "moved": {},
+            "memory": asdict(Memory()),
         }
         if self.options.projection == "dense":
             self.state["matrices"] = {
@@ -63,7 +65,12 @@ class FedTAP(Method):
             }
 
     def welcome(self, client: int) -> Message:
-        return {"encoder": self.state["encoder"]} if self.options.rejoin == "download" else {}
+        if self.options.rejoin == "keep":
+            return {}
+        encoder, remembered = self.state["encoder"], Memory(**self.state["memory"]).of(client)
+        if remembered is not None:
+            encoder = encoder.lerp(remembered, self.options.recall)
+        return {"encoder": encoder}
 
     def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
         options, clients = self.options, list(uploads)
@@ -80,22 +87,24 @@ class FedTAP(Method):
         z, r = self._represent(encoder, for_encoder, options.encoder_selection)
         uniform = torch.full((1, len(clients)), 1 / len(clients), dtype=torch.float64)
         (encoder_step,) = encoder.back(r.mean(0, keepdim=True), z, uniform)  # Eq. 6
-        if options.encoder_gain and isinstance(decoder, Cumulative):
-            encoder_step *= gain(encoder_step, updates["encoder"], decoder.groups)
 
         z, r = self._represent(decoder, for_decoder, options.decoder_selection)
         decoder_steps = decoder.back(r, z, torch.eye(len(clients), dtype=torch.float64))
         if options.integration == "average":  # Eq. 9
             for step, own in zip(decoder_steps, updates["decoder"], strict=True):
                 step.lerp_(own, 0.5)
+        self.observation.embeddings = dict(zip(clients, z, strict=True))
 
         if isinstance(decoder, Cumulative):
+            if options.encoder_gain:
+                encoder_step *= gain(encoder_step, updates["encoder"])
+            self._whiten("encoder", [encoder_step])
+            self._whiten("decoder", decoder_steps)
             decoder.follow(decoder_steps, replacing=options.apply_to == "start")
 
-        self.observation.embeddings = dict(zip(clients, z, strict=True))
-        self.state["encoder"] = self.state["encoder"] + encoder_step
+        encoders = self._advance(encoder_step, clients, z, round)
         return {
-            client: {"encoder" + STEP: encoder_step, "decoder" + STEP: step}
+            client: encoders[client] | {"decoder" + STEP: step}
             for client, step in zip(clients, decoder_steps, strict=True)
         }
 
@@ -129,7 +138,33 @@ class FedTAP(Method):
 
     def _move(self, client: int, update: Tensor) -> Tensor:
         """How far the client's decoder now is from the initial one."""
-        return self.state["moved"].setdefault(client, torch.zeros_like(update)).add_(update)
+        moved = self.state["moved"]
+        moved[client] = moved[client].add_(update) if client in moved else update.clone()
+        return moved[client]
+
+    def _whiten(self, part: str, steps: list[Tensor]) -> None:
+        if self.options.spectral_power < 1:
+            for step in steps:
+                for matrix in self.initial.matrices(part, step):
+                    whiten(matrix, self.options.spectral_power)
+
+    def _advance(
+        self, step: Tensor, clients: list[int], z: Tensor, round: int
+    ) -> dict[int, Message]:
+        """Move the shared encoder. Whoever began from a remembered one downloads it whole."""
+        before, memory = self.state["encoder"], Memory(**self.state["memory"])
+        self.state["encoder"] = after = before + step
+        downloads = {
+            client: {"encoder" + STEP: step} if memory.of(client) is None else {"encoder": after}
+            for client in clients
+        }
+        if self._recalls:
+            pool = Pool(**self.state["pools"][self._pools[-1]])
+            nearest = pool.ids[pga.cosines(z, pool.vectors).argmax(1)].tolist()
+            idle = pool.ids[pool.selected < round].tolist()
+            memory.update(dict(zip(clients, nearest, strict=True)), idle, before)
+            self.state["memory"] = vars(memory)
+        return downloads
 
     def _update_pool(
         self, name: str, projection: Projection, clients: list[int], round: int
@@ -157,6 +192,18 @@ class FedTAP(Method):
 
     def _z(self, projection: Projection) -> Tensor:
         return pga.normalise(projection.projected, self.options.normalisation)
+
+    @property
+    def _pools(self) -> tuple[str, ...]:
+        return self.shares if self.options.pools == "separate" else ("shared",)
+
+    @property
+    def _recalls(self) -> bool:
+        options = self.options
+        return (options.projection, options.rejoin) == (
+            "cumulative",
+            "download",
+        ) and options.recall > 0
 
     @property
     def _patience(self) -> float:

@@ -81,11 +81,6 @@ class Cumulative:
         self.kin = cosines(self.projected, self.projected) >= kin
         self.kin.fill_diagonal_(True)
 
-    @property
-    def groups(self) -> float:
-        """How many sets of kin there are. Where they overlap, it need not be whole."""
-        return float((1 / self.kin.sum(1).double()).sum())
-
     def gram(self) -> None:
         return None
 
@@ -104,11 +99,10 @@ class Cumulative:
             moved.add_(step - update if replacing else step)
 
 
-def gain(step: Tensor, updates: Sequence[Tensor], groups: float) -> float:
-    """√groups, which averaging orthogonal directions takes away, or less if that would make the
-    step longer than the updates' root mean square. It is never below 1."""
+def gain(step: Tensor, updates: Sequence[Tensor]) -> float:
+    """What makes a mixture of the updates as long as their root mean square."""
     typical = fmean(dot(update, update) for update in updates)
-    return max(1, min(groups, typical / (dot(step, step) or 1))) ** 0.5
+    return (typical / (dot(step, step) or 1)) ** 0.5
 
 
 class Dense:

@@ -14,6 +14,8 @@ from pydantic import (
 
 from fedtap.methods.settings import MethodSettings
 
+CUMULATIVE_ONLY = ("kin", "encoder_gain", "spectral_power", "recall")
+
 
 class FedTAPSettings(MethodSettings):
     M: PositiveInt = 10
@@ -35,7 +37,11 @@ class FedTAPSettings(MethodSettings):
     kin: float | None = Field(default=None, ge=-1, le=1)
     """The cosine from which a cumulative projection mixes two decoders; 6.4/√d if unset."""
     encoder_gain: bool = True
-    """Whether, with that projection, the encoder's step is multiplied by √(groups of kin)."""
+    """Whether, with that projection, the encoder's step is made as long as a typical update."""
+    spectral_power: float = Field(default=0.3, ge=0, le=1)
+    """With that projection, each step's singular values are raised to this; 1 leaves them."""
+    recall: float = Field(default=0.5, ge=0, le=1)
+    """With that projection, the share of its prototype's encoder in a returning client's."""
     apply_to: Literal["start", "trained"] = "start"
     rejoin: Literal["download", "keep"] = "download"
     noise: Literal["small", "unit"] = "small"
@@ -69,7 +75,7 @@ class FedTAPSettings(MethodSettings):
     @model_serializer(mode="wrap")
     def _without_idle_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """They would otherwise set runs apart that are the same."""
-        idle = () if self.projection == "cumulative" else ("kin", "encoder_gain")
+        idle = () if self.projection == "cumulative" else CUMULATIVE_ONLY
         return {key: value for key, value in dump(self).items() if key not in idle}
 
 

@@ -171,7 +171,7 @@ def test_the_cumulative_way_back_mixes_the_trained_weights_of_kin_alone():
     updates = [torch.tensor(u) for u in ([1.0, 0, 0], [0.0, 2, 0], [0.0, 0, 3])]
     moved = [torch.tensor(m) for m in ([10.0, 0, 0], [6.0, 8, 0], [1.0, 0, 9])]
     projection = Cumulative(updates, moved, lambda m: torch.stack(m).double(), kin=0.2)
-    assert projection.groups == 2  # the cosines are 0.6, and 0.11 and 0.07 to the third
+    # The cosines are 0.6, and 0.11 and 0.07 to the third.
     z = projection.projected / projection.projected.norm(dim=1, keepdim=True)
     steps = projection.back(z, z, torch.eye(3).double())
     # The first goes from (9, 0, 0) to 5/8·(10, 0, 0) + 3/8·(6, 8, 0).

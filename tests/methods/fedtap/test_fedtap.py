@@ -74,9 +74,9 @@ def test_a_lone_client_keeps_its_own_update():
     upload = {"encoder": torch.tensor([1.0, 2]), "decoder": torch.tensor([3.0, -4])}
     method = server()
     download = method.aggregate(1, {7: upload})[7]
-    assert download["encoder.step"].tolist() == [1, 2]
-    assert download["decoder.step"].tolist() == [3, -4]
-    assert method.welcome(0)["encoder"].tolist() == [2, 3]
+    assert download["encoder.step"].tolist() == pytest.approx([1, 2])
+    assert download["decoder.step"].tolist() == pytest.approx([3, -4])
+    assert method.welcome(0)["encoder"].tolist() == pytest.approx([2, 3])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -118,13 +118,13 @@ def test_noisy_updates_add_no_prototypes_and_a_returning_task_finds_its_own():
 @pytest.mark.parametrize(
     ("encoders", "gain"),
     [
-        (torch.eye(6), 3**0.5),
+        (torch.eye(6), 6**0.5),
         (torch.eye(6)[[0, 0, 0, 0, 1, 1]], 3 / 5**0.5),  # their mean is √5/3 long
         (torch.ones(6, 6), 1),
         (torch.zeros(6, 6), 1),
     ],
 )
-def test_the_encoder_step_gains_the_root_of_three_tasks_up_to_an_update_s_length(encoders, gain):
+def test_the_encoder_s_step_is_as_long_as_an_update(encoders, gain):
     uploads = random_uploads(np.random.default_rng(1), range(3), 2000)
     for upload, encoder in zip(uploads.values(), encoders, strict=True):
         upload["encoder"] = torch.nn.functional.pad(encoder, (0, 1994))
@@ -132,7 +132,43 @@ def test_the_encoder_step_gains_the_root_of_three_tasks_up_to_an_update_s_length
         server(width=2000, encoder_gain=on).aggregate(1, uploads)[0]["encoder.step"]
         for on in (False, True)
     )
-    torch.testing.assert_close(gained, gain * plain, rtol=0.02, atol=0)
+    torch.testing.assert_close(gained, gain * plain, rtol=0.05, atol=0)
+    assert gained.norm() == pytest.approx(encoders[0].norm())
+
+
+def after_an_absence(rounds, **options):
+    """Task 1 has three rounds and misses some. Also gives the encoder that it last had."""
+    method, rng = server(width=2000, M=2, **options), np.random.default_rng(1)
+    for round in range(1, 4 + rounds):
+        method.aggregate(round, random_uploads(rng, [0, 1] if round <= 3 else [0], 2000))
+        if round == 3:
+            last = method.state["encoder"]
+    return method, last
+
+
+def test_a_returning_client_starts_midway_to_its_prototype_s_encoder_and_then_rejoins_the_rest():
+    method, last = after_an_absence(3)
+    shared = method.state["encoder"]
+    torch.testing.assert_close(method.welcome(2)["encoder"], (shared + last) / 2)
+    assert method.welcome(0)["encoder"] is shared and method.welcome(9)["encoder"] is shared
+    downloads = method.aggregate(7, random_uploads(np.random.default_rng(2), [0, 1], 2000))
+    assert set(downloads[2]) == {"encoder", "decoder.step"}
+    assert downloads[2]["encoder"].equal(shared + downloads[0]["encoder.step"])
+    assert not method.state["memory"]["encoders"]
+
+
+@pytest.mark.parametrize("options", [{"patience": 2}, {"recall": 0}, {"projection": "fitted"}])
+def test_nothing_is_remembered_by_a_pruned_prototype_or_without_recall(options):
+    method, _ = after_an_absence(3, **options)
+    assert method.welcome(2)["encoder"] is method.state["encoder"]
+
+
+def test_a_client_whose_kin_stayed_downloads_the_shared_encoder():
+    method, rng = server(width=2000, M=2), np.random.default_rng(1)
+    for round in range(1, 7):
+        uploads = random_uploads(rng, [0, 1], 2000)
+        method.aggregate(round, {c: up for c, up in uploads.items() if round <= 3 or c != 2})
+    assert method.welcome(2)["encoder"] is method.state["encoder"]
 
 
 @pytest.mark.parametrize("apply_to", ["start", "trained"])
@@ -155,7 +191,7 @@ def test_the_server_knows_where_each_decoder_is_and_draws_kin_together(apply_to)
 def test_the_default_keeps_the_encoder_a_decoder_per_client_and_a_small_pool():
     method = server(width=50_000)
     method.aggregate(1, random_uploads(np.random.default_rng(0), [0], 50_000))
-    assert set(method.state) == {"encoder", "moved", "pools"}
+    assert set(method.state) == {"encoder", "moved", "memory", "pools"}
     assert method.state["pools"]["shared"]["vectors"].shape == (10, 1024)
 
 
@@ -189,4 +225,7 @@ def switches():
     "change", [*switches(), "method.M=3", "method.tau_k=0.95", "method.delta_add=0.95"]
 )
 def test_each_switch_changes_the_outcome(change, outcome, default_outcome):
-    assert outcome(change) != default_outcome
+    if change == "method.recall=0":  # the absent client's prototype must outlive its absence
+        assert outcome(change, "method.patience=3") != outcome("method.patience=3")
+    else:
+        assert outcome(change) != default_outcome

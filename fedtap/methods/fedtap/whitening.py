@@ -1,0 +1,26 @@
+"""Evens out the directions of a step, one weight matrix at a time. The paper has no such part.
+
+A few directions make up most of a merged update, and what only some clients need is drowned.
+"""
+
+import torch
+from torch import Tensor
+
+from fedtap.methods.vectors import dot
+
+FLOOR = 1e-4
+"""Directions below this share of the strongest one's energy are not told apart from rounding."""
+
+
+def whiten(step: Tensor, power: float) -> None:
+    """U·S·Vᵀ becomes U·S^power·Vᵀ, at its former length, in place."""
+    length = dot(step, step) ** 0.5
+    if not length:
+        return
+    wide = step if len(step) <= step.shape[1] else step.T
+    unit = wide / length
+    energies, directions = torch.linalg.eigh(unit @ unit.T)
+    energies = energies.clamp(min=0)
+    scales = (energies + FLOOR * energies[-1]) ** ((power - 1) / 2)
+    scales *= length / (energies * scales**2).sum().sqrt()
+    wide.copy_((directions * scales) @ directions.T @ unit)
