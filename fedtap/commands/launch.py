@@ -46,7 +46,7 @@ def hardware(
 
 
 @contextmanager
-def ray_for(found: Hardware, address: str | None, ray_train: bool = False) -> Iterator[None]:
+def ray_for(found: Hardware, address: str | None, ray_train: bool) -> Iterator[None]:
     node = found.nodes[0]
     with start.connect(address, ray_train, num_cpus=int(node.cpus), num_gpus=node.gpus):
         yield

@@ -44,7 +44,7 @@ def sweep(
             )
             from fedtap.cluster.tuning import carry_out  # importing Tune takes a second
 
-            with launch.ray_for(hardware, address):
+            with launch.ray_for(hardware, address, ray_train=False):
                 output.check_shared(store, everywhere=True)
                 if space.settings.max_concurrent and nodes.is_autoscaling():
                     placement = replace(placement, runs=space.settings.max_concurrent)

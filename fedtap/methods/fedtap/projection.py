@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,18 +11,20 @@ from fedtap.methods.fedtap.pga import cosines
 from fedtap.methods.vectors import dot, gram, mix
 
 
-class Projection(Protocol):
+class Projection:
     projected: Tensor
     """W·ΔW of Eq. 3 and 7, N×d in float64."""
 
     def gram(self) -> Tensor | None:
         """The updates' inner products, if W is trained."""
+        return None
 
     def train(self, change: Tensor) -> None:
-        """Add `change`ᵀ·ΔW to W."""
+        """Add `change`ᵀ·ΔW to W, if it is trained."""
 
     def back(self, r: Tensor, z: Tensor, fallback: Tensor) -> list[Tensor]:
         """A weight update for each row of r: the Wᵀ·r of Eq. 6 and 9."""
+        raise NotImplementedError
 
 
 class CountSketch:
@@ -39,17 +40,11 @@ class CountSketch:
         return (sums[:, : self.d] - sums[:, self.d :]).double()
 
 
-class Fitted:
+class Fitted(Projection):
     """Maps back by least squares over this round's updates, so the result is a mixture of them."""
 
     def __init__(self, updates: Sequence[Tensor], projected: Tensor, ridge: float) -> None:
         self.updates, self.projected, self.ridge = updates, projected, ridge
-
-    def gram(self) -> None:
-        return None
-
-    def train(self, change: Tensor) -> None:
-        """Nothing is trained: the map is fitted anew each round."""
 
     def back(self, r: Tensor, z: Tensor, fallback: Tensor) -> list[Tensor]:
         return mix(mixture(r, z, self.ridge, fallback), self.updates)
@@ -66,7 +61,7 @@ def _shares(weights: Tensor, fallback: Tensor) -> Tensor:
     return torch.where(total > 0, weights / total, fallback)
 
 
-class Cumulative:
+class Cumulative(Projection):
     """Projects each client's whole displacement: its trained weights less the initial ones.
 
     One round's update is mostly noise, but the displacement keeps its direction, through an
@@ -80,12 +75,6 @@ class Cumulative:
         self.updates, self.moved, self.projected = updates, moved, sketch(moved)
         self.kin = cosines(self.projected, self.projected) >= kin
         self.kin.fill_diagonal_(True)
-
-    def gram(self) -> None:
-        return None
-
-    def train(self, change: Tensor) -> None:
-        """Nothing is trained."""
 
     def back(self, r: Tensor, z: Tensor, fallback: Tensor) -> list[Tensor]:
         """Each step leads from a client's round-start weights to its mixture of trained ones."""
@@ -105,7 +94,7 @@ def gain(step: Tensor, updates: Sequence[Tensor]) -> float:
     return (typical / (dot(step, step) or 1)) ** 0.5
 
 
-class Dense:
+class Dense(Projection):
     """The printed d×D matrix, which is changed in place."""
 
     def __init__(self, updates: Sequence[Tensor], matrix: Tensor) -> None:
