@@ -20,8 +20,8 @@ _IDLE = re.compile(r"data\.root|eval\.threads|execution\.(?!threads$).*")
 _TUNING = r"method(\..*)?|train\.(lr|weight_decay)|code_fingerprint"
 """Keys that a method may set for itself without leaving its condition."""
 _FOLLOWS = {
-    r"method(\.(?!name$).*)?": r"method\.name",
-    r"method(\.d)?": r"method\.(name|projection)",
+    r"method\.(?!name$).*": r"method\.name",
+    r"method\.d": r"method\.(name|projection)",
     r"data(\.(?!name$).*)?": r"data\.name",
     r"train\.samples_per_round": r"clients_per_task|tasks|data\.(name|holdout|train_images)",
     "code_fingerprint": r"(method|data)\.name|tasks\..*\.kind",
@@ -95,7 +95,8 @@ def _describe(identities: tuple[tuple[str, ...], ...]) -> tuple[pd.DataFrame, pd
     scenario, method = settings["name"], settings["method.name"]
     settings = settings.drop(columns=["name", "seed"])
     settings = settings.loc[:, settings.nunique() > 1]
-    keys = _independent(settings).drop(columns="method.name", errors="ignore").apply(_shortened)
+    keys = _independent(settings).drop(columns=["method", "method.name"], errors="ignore")
+    keys = keys.apply(_shortened)
     tuning = _matching(keys, _TUNING)
     condition = _phrase(keys.drop(columns=tuning))
     shown = keys.where(_off_base(keys)) if keys.shape[1] > 2 and is_one_at_a_time(keys) else keys

@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from fedtap.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
+COARSEST = 4
+"""The side of the smallest map in a generator of synthetic images."""
 
 
 class MethodSettings(Settings):

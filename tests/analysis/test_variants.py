@@ -50,6 +50,12 @@ def test_a_methods_own_defaults_stay_out_of_its_name(made_up):
     assert names(results) == ["fedtap noise=small", "fedtap noise=unit", "fedtap-literal", "local"]
 
 
+def test_a_key_that_newer_code_adds_stays_out_of_the_names(made_up):
+    results = made_up({}, {"code_fingerprint": "bbbbbbbbbbbb", "set": {"method.recall": 0.5}})
+    old, new = names(results)
+    assert new == "fedtap code=bbbbbb" and len(old) == len(new)
+
+
 def test_one_at_a_time_names_only_the_changed_key(made_up):
     base = {"method.a": 1, "method.b": 1, "method.c": None}
     results = made_up({"set": base}, *({"set": base | {key: 2}} for key in base))

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from fedtap.methods.settings import COARSEST
+
 NOISY_WIDTH = 256
 WIDTHS = (16, 16, 32, 64, 128)
 """Channels at the image's size, at half of it, and so on."""
-COARSEST = 4
 RATE, BETAS = 0.002, (0.5, 0.999)
 
 

@@ -154,10 +154,9 @@ class FedTAP(Method):
         """Move the shared encoder. Whoever began from a remembered one downloads it whole."""
         before, memory = self.state["encoder"], Memory(**self.state["memory"])
         self.state["encoder"] = after = before + step
-        downloads = {
-            client: {"encoder" + STEP: step} if memory.of(client) is None else {"encoder": after}
-            for client in clients
-        }
+        downloads = {client: {"encoder" + STEP: step} for client in clients}
+        if self.options.apply_to == "start":
+            downloads |= {c: {"encoder": after} for c in clients if memory.of(c) is not None}
         if self._recalls:
             pool = Pool(**self.state["pools"][self._pools[-1]])
             nearest = pool.ids[pga.cosines(z, pool.vectors).argmax(1)].tolist()
@@ -200,10 +199,8 @@ class FedTAP(Method):
     @property
     def _recalls(self) -> bool:
         options = self.options
-        return (options.projection, options.rejoin) == (
-            "cumulative",
-            "download",
-        ) and options.recall > 0
+        is_able = options.projection == "cumulative" and options.rejoin == "download"
+        return is_able and options.recall > 0
 
     @property
     def _patience(self) -> float:

@@ -89,9 +89,10 @@ class Cumulative(Projection):
 
 
 def gain(step: Tensor, updates: Sequence[Tensor]) -> float:
-    """What makes a mixture of the updates as long as their root mean square."""
+    """What makes a mixture of the updates as long as their root mean square, but at most √N,
+    which is what a mean of orthogonal ones needs."""
     typical = fmean(dot(update, update) for update in updates)
-    return (typical / (dot(step, step) or 1)) ** 0.5
+    return min(typical / (dot(step, step) or 1), len(updates)) ** 0.5
 
 
 class Dense(Projection):

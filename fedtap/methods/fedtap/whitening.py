@@ -19,8 +19,9 @@ def whiten(step: Tensor, power: float) -> None:
         return
     wide = step if len(step) <= step.shape[1] else step.T
     unit = wide / length
-    energies, directions = torch.linalg.eigh(unit @ unit.T)
+    # In float32, eigh fails where many rows are zero, as those of dead units are.
+    energies, directions = torch.linalg.eigh((unit @ unit.T).double())
     energies = energies.clamp(min=0)
     scales = (energies + FLOOR * energies[-1]) ** ((power - 1) / 2)
     scales *= length / (energies * scales**2).sum().sqrt()
-    wide.copy_((directions * scales) @ directions.T @ unit)
+    wide.copy_((directions * scales).float() @ directions.T.float() @ unit)

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from fedtap.methods.settings import MethodSettings
+from fedtap.methods.settings import COARSEST, MethodSettings
 from fedtap.settings import BadKey
 
 FedAvgSettings = FedNovaSettings = MethodSettings
@@ -29,7 +29,7 @@ class FedLwFSettings(MethodSettings):
 class ReplayingSettings(MethodSettings):
     noise_width: PositiveInt = 256
     """Channels of the generator's 4×4 input."""
-    image_size: int = Field(default=32, ge=4)
+    image_size: int = Field(default=32, ge=COARSEST)
     """Of synthetic images, which are then brought to `data.size`."""
 
 

@@ -14,15 +14,15 @@ from fedtap.models.flat import FlatWeights
 from fedtap.sweeps.space import load_space
 
 
-def network(width):
-    parts = {part: nn.Linear(width, 1, bias=False) for part in ("encoder", "decoder")}
+def network(width, rows=1):
+    parts = {part: nn.Linear(width // rows, rows, bias=False) for part in ("encoder", "decoder")}
     for part in parts.values():
         nn.init.ones_(part.weight)
     return nn.ModuleDict(parts)
 
 
-def server(kind=FedTAP, width=2, **options):
-    federation = Federation(0, 20, {}, ["any"], lambda task: network(width))
+def server(kind=FedTAP, width=2, rows=1, **options):
+    federation = Federation(0, 20, {}, ["any"], lambda task: network(width, rows))
     method = kind(kind.Options(**options), federation)
     method.prepare()
     return method
@@ -70,13 +70,14 @@ def test_eq_2_adds_to_the_trained_weights_and_the_default_to_the_start(kind, exp
     assert weights["encoder"].tolist() == [expected] * 2
 
 
-def test_a_lone_client_keeps_its_own_update():
-    upload = {"encoder": torch.tensor([1.0, 2]), "decoder": torch.tensor([3.0, -4])}
-    method = server()
+def test_a_lone_client_keeps_its_own_update_whitened():
+    # The singular values 16 and 9 become 4 and 3, at the former length.
+    upload = {"encoder": torch.tensor([16.0, 0, 0, 9]), "decoder": torch.tensor([0.0, -9, 16, 0])}
+    method, unit = server(width=4, rows=2, spectral_power=0.5), 337**0.5 / 5
     download = method.aggregate(1, {7: upload})[7]
-    assert download["encoder.step"].tolist() == pytest.approx([1, 2])
-    assert download["decoder.step"].tolist() == pytest.approx([3, -4])
-    assert method.welcome(0)["encoder"].tolist() == pytest.approx([2, 3])
+    assert (download["encoder.step"] / unit).tolist() == pytest.approx([4, 0, 0, 3], rel=1e-3)
+    assert (download["decoder.step"] / unit).tolist() == pytest.approx([0, -3, 4, 0], rel=1e-3)
+    assert method.welcome(0)["encoder"].equal(1 + download["encoder.step"])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -136,6 +137,22 @@ def test_the_encoder_s_step_is_as_long_as_an_update(encoders, gain):
     assert gained.norm() == pytest.approx(encoders[0].norm())
 
 
+def test_updates_that_nearly_cancel_gain_no_more_than_orthogonal_ones():
+    uploads = {
+        client: {"encoder": torch.tensor([sign, 1e-4]), "decoder": torch.ones(2)}
+        for client, sign in enumerate((1, -1))
+    }
+    step = server().aggregate(1, uploads)[0]["encoder.step"]
+    assert step.tolist() == pytest.approx([0, 2**0.5 * 1e-4], abs=1e-6)
+
+
+def test_under_eq_2_a_returning_client_keeps_what_it_trained():
+    method, _ = after_an_absence(3, apply_to="trained")
+    assert method.welcome(2)["encoder"] is not method.state["encoder"]
+    downloads = method.aggregate(7, random_uploads(np.random.default_rng(2), [0, 1], 2000))
+    assert set(downloads[2]) == {"encoder.step", "decoder.step"}
+
+
 def after_an_absence(rounds, **options):
     """Task 1 has three rounds and misses some. Also gives the encoder that it last had."""
     method, rng = server(width=2000, M=2, **options), np.random.default_rng(1)
@@ -173,7 +190,7 @@ def test_a_client_whose_kin_stayed_downloads_the_shared_encoder():
 
 @pytest.mark.parametrize("apply_to", ["start", "trained"])
 def test_the_server_knows_where_each_decoder_is_and_draws_kin_together(apply_to):
-    method, rng = server(width=2000, apply_to=apply_to), np.random.default_rng(2)
+    method, rng = server(width=2000, rows=10, apply_to=apply_to), np.random.default_rng(2)
     decoders, alone = torch.zeros(4, 2000), torch.zeros(4, 2000)
     for round in range(1, 9):
         uploads = random_uploads(rng, [0] if round == 3 else [0, 1], 2000)

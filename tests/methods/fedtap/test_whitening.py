@@ -42,3 +42,13 @@ def test_a_convolution_is_a_row_per_output_and_a_bias_is_left_out():
     (matrix,) = weights.matrices("part", weights["part"])
     matrix.copy_(torch.arange(4.0)[:, None])
     assert network["part"].weight.sum((1, 2, 3)).tolist() == [0, 12, 24, 36]
+
+
+@pytest.mark.parametrize("rank", [1, 16, 256])
+def test_the_rows_of_dead_units_stay_zero(rank):
+    rng = np.random.default_rng(rank)
+    alive = rng.random(256) < 0.1
+    matrix = rng.normal(size=(256, rank)) @ rng.normal(size=(rank, 512)) * alive[:, None]
+    expected = np.zeros_like(matrix)
+    expected[alive] = whitened(matrix[alive], 0.3)
+    np.testing.assert_allclose(whitened(matrix, 0.3), expected, rtol=5e-3, atol=1e-2)
