@@ -93,6 +93,21 @@ def test_a_sweep_over_their_settings_runs_in_actors_as_inline(
         assert_identical(alone, inline)
 
 
+def test_a_saved_model_imports_only_a_listed_file_which_may_have_moved(tiny, tmp_path):
+    first, moved = tmp_path / "mine.py", tmp_path / "elsewhere" / "mine.py"
+    first.write_text(COUNTER)
+    settings = [f"method.name={first}:Counter", "execution.mode=inline"]
+    fedtap.run(tiny, [*settings, "execution.save_models=true"], out=tmp_path / "out", quiet=True)
+    model = min(tmp_path.glob("out/models/*/*"))
+    for plugins in ([], ["counter.py"]):
+        with pytest.raises(InputError, match=re.escape(f"pass plugins=['{first}:Counter']")):
+            fedtap.load_model(model, plugins)
+    before = fedtap.load_model(model, [f"{first}:Counter"]).network.head.weight
+    moved.parent.mkdir()
+    first.rename(moved)
+    assert fedtap.load_model(model, [str(moved)]).network.head.weight.equal(before)
+
+
 def test_state_survives_rounds_a_pause_and_a_resume_and_stays_with_its_client(tiny, tmp_path):
     settings = ["method.name=counter.py:Counter", "execution.checkpoint_every=1"]
     plan, store = Planner().plan(load_scenario(tiny, settings)).on(Device()), Store(tmp_path)

@@ -1,5 +1,4 @@
-# What FedTAP's lead is due to: it without each of our changes, without a pool, and without a pool
-# or kin, which leaves a shared encoder, private decoders and whitened steps
+# FedTAP without each of our changes, without a pool, and without a pool or kin
 scenario: quick
 seeds: [0, 1, 2]
 set: {data.holdout: 0.1}

@@ -1,5 +1,4 @@
-# Two rates for each method on real data, at half the steps, on a seed that `study-nyud` does not
-# use. Main keys are those that study-tuning chose.
+# Two rates for each method on real data, at half the steps, with study-tuning's main keys
 scenario: nyud-small
 seeds: [100]
 set: {data.holdout: 0.1, eval.every: 0, train.samples_per_round: 32}

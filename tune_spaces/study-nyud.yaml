@@ -3,7 +3,7 @@ scenario: nyud-small
 seeds: [10, 11, 12]
 set: {data.holdout: 0.1, eval.every: 0}
 cases:
-  - {method.name: fedtap, train.lr: 0.0006, method.tau_k: 0.9}
+  - {method.name: fedtap, train.lr: 0.002, method.tau_k: 0.9}
   - {method.name: fedavg-encoder, train.lr: 0.002}
   - {method.name: local, train.lr: 0.0006}
   - {method.name: fedhca2, train.lr: 0.0006, method.c: 0.1}

@@ -49,7 +49,9 @@ class Display:
     ) -> None:
         self._bar.stop()
         if kind is KeyboardInterrupt:
-            self.note("Interrupted. The same command resumes.")
+            self.note(
+                "Interrupted. The same command resumes. A run on a cluster goes on meanwhile."
+            )
 
     def note(self, text: str) -> None:
         if text and text != self._last_note:

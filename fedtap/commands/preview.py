@@ -168,8 +168,9 @@ def _placement(plans: list[Plan], placement: Placement, hardware: Hardware) -> s
     inline = largest.execution.mode == "inline"
     memory = Memory.of(largest, placement.workers)
     millions = largest.footprint.weights / 1e6
+    model = "Largest model" if len(plans) > 1 else "Model"
     return (
-        f"Model: {_encoder(largest)}, {millions:.2f}M weights per client.\n"
+        f"{model}: {_encoder(largest)}, {millions:.2f}M weights per client.\n"
         f"Placement: {'one process' if inline else placement}, on {hardware}.\n"
         f"Memory per run, estimated: {memory.clients / 1e9:.1f} GB for the clients on "
         f"{hardware.device.type}, and {memory.server / 1e9:.1f} GB for the server. "

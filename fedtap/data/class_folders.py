@@ -19,7 +19,8 @@ class ClassFolders(ClassSource, FileSource):
 
     layout = (
         "train/<class>/<picture> and test/<class>/<picture>. "
-        "data.train and data.test change the names of the splits."
+        "data.train and data.test change the names of the splits. "
+        "For CIFAR-100's binary files, set data.name=cifar100."
     )
 
     class Options(ClassSource.Options, FileSource.Options):
