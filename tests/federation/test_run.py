@@ -146,7 +146,9 @@ def test_a_round_with_nobody_has_its_row_and_nothing_else(run_tiny):
 def test_counting_flops_changes_no_number(results, run_tiny):
     counted = run_tiny("clients_per_task=2", "eval.flops=true")
     assert counted.metrics["value"].tolist() == results.metrics["value"].tolist()
-    per_client = counted.rounds["flops"] / counted.rounds["participants"]
+    plain = run_tiny("clients_per_task=2", "eval.flops=true", "method.spectral_power=1").rounds
+    assert (counted.rounds["flops"] > plain["flops"]).all()  # the server's whitening counts
+    per_client = plain["flops"] / plain["participants"]
     # The encoder alone takes 2.19M multiply-adds for each of 8 images, and backward twice that.
     assert per_client.between(2 * 2.19e6 * 8 * 2.9, 2 * 2.19e6 * 8 * 5).all()
     assert results.rounds["flops"].isna().all()
