@@ -80,21 +80,18 @@ def load_model(path: str | os.PathLike[str], plugins: Sequence[str] = ()) -> Mod
         raise InputError(f"{path} is not a model that fedtap saved: {error}") from None
     if about["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path} has format {about['format_version']}. Upgrade fedtap.")
+    listed, needed = [split_plugin(name)[0] for name in plugins], []
     for group, key in plugin_names(config):
-        group[key] = _relocated(group[key], plugins)
-    listed = {split_plugin(name)[0] for name in plugins}
-    named = [group[key] for group, key in plugin_names(config)]
-    if needed := [name for name in named if split_plugin(name)[0] not in listed]:
+        was = split_plugin(group[key])[0]
+        # A file may have moved: a listed one of the same name stands for it.
+        namesakes = [place for place in listed if Path(place).name == Path(was).name]
+        if not namesakes:
+            needed.append(group[key])
+        elif was not in namesakes:
+            group[key] = group[key].replace(was, namesakes[0], 1)
+    if needed:
         raise InputError(f"{path} needs code of your own. If you trust it, pass plugins={needed}.")
     model = Model(Scenario.parse(without_weights(config)), about["client"])
     model.network.load_state_dict(weights)
     model.classes = about.get("classes", [])
     return model.eval()
-
-
-def _relocated(recorded: str, plugins: Sequence[str]) -> str:
-    """A plug-in's file may have moved: a listed file of the same name stands for it."""
-    was = split_plugin(recorded)[0]
-    files = [split_plugin(name)[0] for name in plugins]
-    same = [file for file in files if Path(file).name == Path(was).name]
-    return recorded if was in files or not same else recorded.replace(was, same[0], 1)

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from fedtap.methods.settings import MethodSettings
+from fedtap.methods.settings import MethodSettings, Share
 
 CUMULATIVE_ONLY = ("kin", "encoder_gain", "spectral_power", "recall")
 
@@ -38,9 +38,9 @@ class FedTAPSettings(MethodSettings):
     """The cosine from which a cumulative projection mixes two decoders; 6.4/√d if unset."""
     encoder_gain: bool = True
     """Whether, with that projection, the encoder's step is made as long as a typical update."""
-    spectral_power: float = Field(default=0.3, ge=0, le=1)
+    spectral_power: Share = 0.3
     """With that projection, each step's singular values are raised to this; 1 leaves them."""
-    recall: float = Field(default=0.5, ge=0, le=1)
+    recall: Share = 0.5
     """With that projection, the share of its prototype's encoder in a returning client's."""
     apply_to: Literal["start", "trained"] = "start"
     rejoin: Literal["download", "keep"] = "download"
