@@ -135,6 +135,7 @@ def test_the_encoder_s_step_is_as_long_as_an_update(encoders, gain):
     )
     torch.testing.assert_close(gained, gain * plain, rtol=0.05, atol=0)
     assert gained.norm() == pytest.approx(encoders[0].norm())
+    torch.testing.assert_close(gained * plain.norm(), plain * encoders[0].norm())
 
 
 def test_updates_that_nearly_cancel_gain_no_more_than_orthogonal_ones():
