@@ -23,7 +23,7 @@ from fedtap.federation.tree import map_leaves
 INLINE_BYTES = 100_000
 """A larger download goes into the object store once, however many clients receive it."""
 CALL_WEIGHTS = 10_000_000
-"""A call names only so many clients, so that an actor's uploads do not pile up in it."""
+"""A call to train names only so many clients, so that an actor's uploads do not pile up in it."""
 
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
 
@@ -40,7 +40,7 @@ class RemoteClients:
         queues = defaultdict(list)
         for client, values in map_leaves(outbound, arguments).items():
             queues[self._homes[client]].append((client, values))
-        size = self._clients_per_call
+        size = self._clients_per_call if action == "train" else max(1, len(arguments))
         calls = [
             self._actors[actor].call.remote(action, round, dict(queue[first : first + size]))
             for first in range(0, max(map(len, queues.values()), default=0), size)

@@ -26,8 +26,10 @@ KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
     "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
-"""Has glibc reuse a step's tensors, rather than unmap them and fault them in again."""
+"""Has glibc reuse a step's tensors, rather than unmap them and fault them in again, and ask
+for transparent huge pages, which take fewer faults."""
 PRIVATE_TUNING = {
     # Workers started in advance would lack our variables, and never be used.
     "RAY_enable_worker_prestart": "0",

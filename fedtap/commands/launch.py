@@ -12,6 +12,7 @@ from fedtap.errors import InputError
 from fedtap.federation.checkpoint import checkpoint_folder
 from fedtap.federation.plan import Plan
 from fedtap.federation.record import run_row
+from fedtap.models.network import forget_initial_encoder
 from fedtap.results.load import read_runs
 from fedtap.results.store import Store
 from fedtap.results.tables import Row, create_tables
@@ -48,6 +49,7 @@ def hardware(
 @contextmanager
 def ray_for(found: Hardware, address: str | None, ray_train: bool) -> Iterator[None]:
     node = found.nodes[0]
+    forget_initial_encoder()  # this process only watches from here on
     with start.connect(address, ray_train, num_cpus=int(node.cpus), num_gpus=node.gpus):
         yield
 

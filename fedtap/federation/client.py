@@ -64,14 +64,15 @@ class Client:
         self.start = {}
         self._download = message if vars(type(self._method)).get("borrows_start") else {}
 
-    def train(self) -> Trained:
+    def train(self, whole: bool = True) -> Trained:
+        """Unless the upload is wanted `whole`, it is empty, and the server reads by the `piece`."""
         scenario, method = self._setup.scenario, self._method
         self.rate = self._rate()
         self.start = {part: self._before_training(part) for part in method.shares}
         self._download = {}
         with seeded(scenario.seed, "train", self.id, self.round):
             loss = method.train(self)
-            upload = {name: value.detach().cpu() for name, value in method.upload(self).items()}
+            upload = on_cpu(method.upload(self)) if whole else {}
         if undeclared := upload.keys() - {*method.shares, *method.reports}:
             raise ValueError(f"the method uploads {sorted(undeclared)}, which it keeps private")
         if not method.keeps_start:
@@ -85,6 +86,9 @@ class Client:
         if not math.isfinite(loss + sum(float(t.sum()) for t in [*unsent, *upload.values()])):
             raise FloatingPointError("its loss or update is not finite; try a lower train.lr")
         return Trained(float(loss), upload)
+
+    def piece(self, part: str, where: slice) -> Tensor:
+        return self.learner.weights[part][where].cpu()
 
     def _before_training(self, part: str) -> Tensor:
         """A download that replaced the part serves as its copy, and all clients share that one."""

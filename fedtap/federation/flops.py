@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy, deepcopy
 
 from fedtap.methods.base import Method
+from fedtap.methods.threads import in_this_thread
 
 
 def count(work: Callable[[], object]) -> int:
@@ -12,7 +13,8 @@ def count(work: Callable[[], object]) -> int:
     from torch.utils.flop_counter import FlopCounterMode  # using it takes a second to import
 
     # torch has no formula for the CPU's fused attention, but has for its plain form.
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    # Its counter sees no other thread.
+    with sdpa_kernel(SDPBackend.MATH), in_this_thread(), FlopCounterMode(display=False) as counter:
         work()
     return counter.get_total_flops()
 

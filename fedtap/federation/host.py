@@ -10,6 +10,7 @@ from fedtap.federation.plan import Plan
 from fedtap.federation.planner import open_plan
 from fedtap.federation.pooled import PooledHost
 from fedtap.federation.stages.client import StagedClient
+from fedtap.models.network import forget_initial_encoder
 
 Arguments = dict[int, tuple[Any, ...]]
 
@@ -30,8 +31,12 @@ class Host:
         self._device = torch.device(plan.device)
         self._resident: dict[int, Client] = {}
         self._parked: dict[int, dict[str, Any]] = {}
+        self._building = False
 
     def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
+        if self._building and arguments.keys() <= self._resident.keys():
+            self._building = False
+            forget_initial_encoder()
         answers = {}
         for client, values in arguments.items():
             with blaming(self._setup.members[client], round):
@@ -59,7 +64,7 @@ class Host:
             client = kind(self._setup.members[id], self._setup, self._method, self._device)
             if id in self._parked:
                 client.load_state(self._parked.pop(id))
-            self._resident[id] = client
+            self._resident[id], self._building = client, True
         return self._resident[id]
 
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from time import perf_counter
 from typing import Any
 
-from fedtap.federation import flops
+from fedtap.federation import flops, pieces
 from fedtap.federation.host import Clients
 from fedtap.federation.ledger import Ledger
 from fedtap.federation.setup import Setup
 from fedtap.federation.timeline import Member
 from fedtap.methods.base import Message, Method
-from fedtap.models.network import seeded
+from fedtap.models.network import forget_initial_encoder, seeded
 
 Downloads = dict[int, Message]
 
@@ -32,6 +33,7 @@ class Rounds:
     def prepare(self) -> None:
         with self._seeded("prepare"):
             self.method.prepare()
+        forget_initial_encoder()
 
     def play(self) -> None:
         self.round += 1
@@ -70,17 +72,26 @@ class Rounds:
     def _train_and_aggregate(self, present: list[Member]) -> None:
         if self.setup.scenario.eval.flops:
             self.ledger.count("flops", sum(self._call("flops", present).values()))
+        ids, round = [member.id for member in present], self.round
+        piecemeal = pieces.bytes_up(self.method, len(ids))
         with self.timed("train"):
-            trained = self._call("train", present)
+            trained = self._call("train", present, not piecemeal)
         uploads = {client: upload for client, (_, upload) in trained.items()}
-        self.ledger.count("bytes_up", _bytes(uploads))
+        self.ledger.count("bytes_up", piecemeal or _bytes(uploads))
         for client, (loss, _) in trained.items():
             self.ledger.measure(client, "train", {"loss": loss})
 
+        def aggregate(method: Method) -> Downloads:
+            if piecemeal:
+                return method.aggregate_pieces(
+                    ids, partial(pieces.read, method, self.clients, round)
+                )
+            return method.aggregate(round, uploads)
+
         self._evaluate(present, "before-aggregation")
-        downloads = self._serve("aggregate", lambda method: method.aggregate(self.round, uploads))
+        downloads = self._serve("aggregate", aggregate)
         self.ledger.observe(self.method.observation)
-        self._deliver({client: downloads.get(client, {}) for client in uploads})
+        self._deliver({client: downloads.get(client, {}) for client in ids})
         self._evaluate(present, "after-aggregation")
 
     def _serve(self, purpose: str, step: Callable[[Method], Downloads]) -> Downloads:

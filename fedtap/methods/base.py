@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 Message = dict[str, Tensor]
 """All that travels between a client and the server. Treat what you receive as read-only."""
 
+Pieces = Callable[[str, list[int]], Iterator[tuple[slice, list[Tensor]]]]
+"""Reads a part's trained weights from some clients: where each piece lies, and each client's."""
+
 STEP = ".step"
 """A download named `PART.step` is added to the weights with which the client began the round."""
 
@@ -141,6 +144,15 @@ class Method:
     def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
         """Turn the participants' uploads, at least one and in client order, into downloads."""
         return {}
+
+    @property
+    def takes_pieces(self) -> bool:
+        """Whether `aggregate_pieces` may stand in for `upload` and `aggregate`."""
+        return False
+
+    def aggregate_pieces(self, participants: Sequence[int], read: Pieces) -> dict[int, Message]:
+        """`aggregate` to the same bits, in a round whose uploads are too large to hold at once."""
+        raise NotImplementedError
 
     # On a client
 

@@ -1,8 +1,13 @@
 """FedAvg (McMahan et al., 2017), unweighted, since all clients draw equally many samples."""
 
-from fedtap.methods.base import Message, Method
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from fedtap.methods.base import Message, Method, Pieces
 from fedtap.methods.settings import FedAvgSettings
 from fedtap.methods.vectors import mean
+
+MESSAGE_HOOKS = ("welcome", "open_round", "receive", "upload", "aggregate")
 
 
 class Averaging(Method):
@@ -15,21 +20,38 @@ class Averaging(Method):
         return "all"
 
     def prepare(self) -> None:
-        clients = range(len(self.federation.client_tasks))
-        for part in self.shares:
-            self.state[part] = {self.group(client, part): self.initial[part] for client in clients}
+        self.state |= {part: {} for part in self.shares}
+        for part, group, _ in self._groups(range(len(self.federation.client_tasks))):
+            self.state[part][group] = self.initial[part].clone()
 
     def welcome(self, client: int) -> Message:
         return {part: self.state[part][self.group(client, part)] for part in self.shares}
 
     def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
-        for part in self.shares:
-            for group, weights in self.state[part].items():
-                members = [client for client in uploads if self.group(client, part) == group]
-                if members:
-                    step = mean([uploads[client][part] for client in members])
-                    self.state[part][group] = step.add_(weights)
+        for part, group, members in self._groups(list(uploads)):
+            step = mean([uploads[client][part] for client in members])
+            self.state[part][group] = step.add_(self.state[part][group])
         return {client: Averaging.welcome(self, client) for client in uploads}
+
+    @property
+    def takes_pieces(self) -> bool:
+        """Not if a subclass has a hand in the messages."""
+        return all(getattr(type(self), hook) is getattr(Averaging, hook) for hook in MESSAGE_HOOKS)
+
+    def aggregate_pieces(self, participants: Sequence[int], read: Pieces) -> dict[int, Message]:
+        for part, group, members in self._groups(participants):
+            for piece, trained in read(part, members):
+                start = self.state[part][group][piece]
+                start += mean(trained, origin=start)
+        return {client: self.welcome(client) for client in participants}
+
+    def _groups(self, clients: Sequence[int]) -> Iterator[tuple[str, str, list[int]]]:
+        """Each part, with each group that some of these clients share it in, and those clients."""
+        for part in self.shares:
+            groups = defaultdict(list)
+            for client in clients:
+                groups[self.group(client, part)].append(client)
+            yield from ((part, group, members) for group, members in groups.items())
 
 
 class FedAvgEncoder(Averaging):

@@ -1,32 +1,34 @@
 """Arithmetic on flat updates that never stacks them whole, so the server holds no second copy."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
+from fedtap.methods import threads
+
 CHUNK = 1 << 16
 CACHED = 1 << 18
 """A sum is built this many numbers at a time, so that they stay in the cache between terms."""
-THREADS = min(4, os.cpu_count() or 1)
-"""Share a long sum's pieces, on the cores of the waiting clients. They change no bit."""
+THREADED = 1 << 22
+"""On a shorter sum, threads mostly wait for each other."""
 
 
-def combine(weights: Tensor | Sequence[float], vectors: Sequence[Tensor]) -> Tensor:
-    """Σ weight·vector, summed in order."""
+def combine(
+    weights: Tensor | Sequence[float], vectors: Sequence[Tensor], origin: Tensor | None = None
+) -> Tensor:
+    """Σ weight·(vector − origin), summed in order."""
     total = torch.empty_like(vectors[0], memory_format=torch.contiguous_format)
     terms = [(float(w), vector.flatten()) for w, vector in zip(weights, vectors, strict=True) if w]
 
     def fill(first: int) -> None:
-        piece = total.view(-1)[first : first + CACHED].zero_()
+        piece = slice(first, first + CACHED)
+        result = total.view(-1)[piece].zero_()
         for weight, vector in terms:
-            piece.add_(vector[first : first + CACHED], alpha=weight)
+            term = vector[piece] if origin is None else vector[piece] - origin[piece]
+            result.add_(term, alpha=weight)
 
-    starts = range(0, total.numel(), CACHED)
-    with ThreadPoolExecutor(THREADS) as pool:
-        list((pool.map if len(starts) > 4 * THREADS else map)(fill, starts))
+    threads.each(fill, range(0, total.numel(), CACHED), total.numel() > THREADED)
     return total
 
 
@@ -40,8 +42,8 @@ def mix(weights: Tensor, vectors: Sequence[Tensor]) -> list[Tensor]:
     return list(mixed)
 
 
-def mean(vectors: Sequence[Tensor]) -> Tensor:
-    return combine([1 / len(vectors)] * len(vectors), vectors)
+def mean(vectors: Sequence[Tensor], origin: Tensor | None = None) -> Tensor:
+    return combine([1 / len(vectors)] * len(vectors), vectors, origin)
 
 
 def dot(one: Tensor, other: Tensor) -> float:

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fedtap.garbage import return_freed_memory
 from fedtap.models.decoder import Decoder, Head, resize, task_vector
 from fedtap.models.encoder import Encoder, SmallEncoder
 from fedtap.models.settings import SMALL, ModelSettings
@@ -96,3 +97,9 @@ def initial_encoder(name: str, pretrained: bool, size: tuple[int, int], seed: in
 
     with seeded(seed, "encoder"):
         return TimmEncoder(name, pretrained, padded_size(size, 32))
+
+
+def forget_initial_encoder() -> None:
+    """Once the networks are built, give back its memory and that of its passing copies."""
+    initial_encoder.cache_clear()
+    return_freed_memory()

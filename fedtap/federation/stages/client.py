@@ -57,10 +57,10 @@ class StagedClient(Client):
         orders = album.orders(self._rng(), epochs)
         return (Batch(plain.images[some], plain.target[some]) for some in orders)
 
-    def train(self) -> Trained:
+    def train(self, whole: bool = True) -> Trained:
         for learner in self.learners.values():
             cast(Classifier, learner.network).enter(self.stage, self._masks)
-        return super().train()
+        return super().train(whole)
 
     @torch.no_grad()
     def accuracies(self, split: str, stages: list[int]) -> list[tuple[float, float]]:

@@ -23,7 +23,7 @@ from fedtap.methods.fedtap.projection import (
     gain,
 )
 from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralFedTAPSettings
-from fedtap.methods.fedtap.whitening import whiten
+from fedtap.methods.fedtap.whitening import whiten_all
 from fedtap.seeding import generator
 
 DEFAULT_PATIENCE = 0.45
@@ -144,9 +144,8 @@ class FedTAP(Method):
 
     def _whiten(self, part: str, steps: list[Tensor]) -> None:
         if self.options.spectral_power < 1:
-            for step in steps:
-                for matrix in self.initial.matrices(part, step):
-                    whiten(matrix, self.options.spectral_power)
+            matrices = [matrix for step in steps for matrix in self.initial.matrices(part, step)]
+            whiten_all(matrices, self.options.spectral_power)
 
     def _advance(
         self, step: Tensor, clients: list[int], z: Tensor, round: int

@@ -3,13 +3,24 @@
 A few directions make up most of a merged update, and what only some clients need is drowned.
 """
 
+from collections.abc import Sequence
+from functools import partial
+
 import torch
 from torch import Tensor
 
+from fedtap.methods import threads
 from fedtap.methods.vectors import dot
 
 FLOOR = 1e-4
 """Directions below this share of the strongest one's energy are not told apart from rounding."""
+THREADED = 1 << 22
+"""Fewer multiplications are done before threads have started."""
+
+
+def whiten_all(steps: Sequence[Tensor], power: float) -> None:
+    operations = sum(step.numel() * min(step.shape) for step in steps)
+    threads.each(partial(whiten, power=power), steps, operations > THREADED)
 
 
 def whiten(step: Tensor, power: float) -> None:
