@@ -36,6 +36,9 @@ PRIVATE_TUNING = {
     "RAY_prestart_worker_first_driver": "0",
     # A round's uploads then make room for the next round's at once, not a second later.
     "RAY_free_objects_period_milliseconds": "0",
+    # No dashboard would show these, and they are a third of a call's cost.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
 }
 IDLE_SERVICES = ("start_monitor", "start_log_monitor")
 """Processes that a private Ray has no use for. Each takes most of a CPU second to start."""

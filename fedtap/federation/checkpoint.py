@@ -56,9 +56,9 @@ class Checkpoints:
         start, name = monotonic(), f"{rounds.round:08}-{token_hex(4)}"
         for client in _started(rounds):  # one at a time, to keep the server's memory flat
             state = rounds.clients.call("state", rounds.round, {client: ()})[client]
-            self._store.write(self._client_file(name, client), tree.dumps(state))
+            tree.save(self._store, self._client_file(name, client), state)
         state = {"format_version": FORMAT_VERSION, **rounds.state()}
-        self._store.write(f"{self._folder}/{name}/{SERVER}", tree.dumps(state))
+        tree.save(self._store, f"{self._folder}/{name}/{SERVER}", state)
         for other in self._store.names(self._folder):
             if other < name:
                 self._store.remove(f"{self._folder}/{other}")
@@ -83,9 +83,9 @@ class Checkpoints:
         self._store.remove(self._folder)
 
     def _load(self, name: str, rounds: Rounds) -> None:
-        rounds.load_state(tree.loads(self._store.read(f"{self._folder}/{name}/{SERVER}")))
+        rounds.load_state(tree.load(self._store, f"{self._folder}/{name}/{SERVER}"))
         for client in _started(rounds):
-            state = tree.loads(self._store.read(self._client_file(name, client)))
+            state = tree.load(self._store, self._client_file(name, client))
             rounds.clients.call("restore", rounds.round, {client: (state,)})
 
     def _client_file(self, name: str, client: int) -> str:

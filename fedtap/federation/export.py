@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from fedtap.data.augment import evaluation_batch
 from fedtap.data.crops import central_crops
 from fedtap.errors import InputError
+from fedtap.federation import tensor_file
 from fedtap.federation.cast import Cast
 from fedtap.federation.plan import Plan, plugin_names, without_weights
 from fedtap.federation.scenario import Scenario
@@ -29,12 +29,11 @@ def model_file(run_id: str, client: int) -> str:
 
 
 def save_model(store: Store, plan: Plan, client: int, weights: dict[str, Tensor]) -> None:
-    tensors = {name: t.clone(memory_format=torch.contiguous_format) for name, t in weights.items()}
     about = {"format_version": FORMAT_VERSION, "client": client, "config": plan.config}
     if plan.class_names:
         about["classes"] = plan.class_names
     metadata = {name: json.dumps(value) for name, value in about.items()}
-    store.write(model_file(plan.run_id, client), safetensors.torch.save(tensors, metadata))
+    tensor_file.write(store, model_file(plan.run_id, client), weights, metadata)
 
 
 class Model(nn.Module):

@@ -8,6 +8,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from fedtap.federation import tensor_file
+from fedtap.results.store import Store
+
 SKELETON = "skeleton"
 
 
@@ -20,20 +23,19 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return function(tree)
 
 
-def dumps(tree: Any) -> bytes:
-    """A safetensors file in which one tensor is JSON that says where the others belong."""
+def save(store: Store, name: str, tree: Any) -> None:
+    """As a safetensors file in which one tensor is JSON that says where the others belong."""
     tensors: dict[str, Tensor] = {}
     skeleton = bytearray(json.dumps(_encode(tree, tensors)).encode())
-    return safetensors.torch.save(
-        tensors | {SKELETON: torch.frombuffer(skeleton, dtype=torch.uint8)}
-    )
+    tensors[SKELETON] = torch.frombuffer(skeleton, dtype=torch.uint8)
+    tensor_file.write(store, name, tensors)
 
 
 def _encode(node: Any, tensors: dict[str, Tensor]) -> Any:
-    """As a recursive closure, this would keep the copies until a garbage collection."""
+    """As a recursive closure, this would keep the tensors until a garbage collection."""
     if isinstance(node, Tensor):
         name = str(len(tensors))
-        tensors[name] = node.detach().cpu().clone(memory_format=torch.contiguous_format)
+        tensors[name] = node
         return {"tensor": name}
     if isinstance(node, dict):  # as pairs, since JSON would turn number keys into text
         return {"dict": [_encode(list(pair), tensors) for pair in node.items()]}
@@ -43,8 +45,8 @@ def _encode(node: Any, tensors: dict[str, Tensor]) -> Any:
     return node
 
 
-def loads(data: bytes) -> Any:
-    tensors = safetensors.torch.load(data)
+def load(store: Store, name: str) -> Any:
+    tensors = safetensors.torch.load(store.read(name))
 
     def decode(node: dict[str, Any]) -> Any:
         ((kind, content),) = node.items()

@@ -39,7 +39,11 @@ class FlatWeights:
 
     def differentiable(self, part: str) -> Tensor:
         """A view of one part for use in a penalty."""
-        return self.vector[self.parts[part]]
+        if self.vector.grad is None:
+            return self.vector[self.parts[part]]
+        leaf = self[part].requires_grad_()  # a slice's gradient would pass through a whole vector
+        leaf.grad = self.vector.grad[self.parts[part]]
+        return leaf
 
     def layout(self, part: str) -> dict[str, slice]:
         """Where each parameter lies within its part."""

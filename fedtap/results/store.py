@@ -53,12 +53,31 @@ class Store:
             return stream.read()
 
     def write(self, name: str, data: bytes) -> None:
+        if self.is_local:
+            with self.draft(name) as path:
+                path.write_bytes(data)
+        else:  # an object store shows an object only once it is complete
+            with self._writing(), self.filesystem.open_output_stream(self.path(name)) as stream:
+                stream.write(data)
+
+    @contextmanager
+    def draft(self, name: str) -> Iterator[Path]:
+        """In a local store: a file to write, which then takes this name."""
+        path = Path(self.path(name))
+        draft = path.with_name(f".{path.name}.{token_hex(4)}")  # parquet readers skip dot files
         with self._writing():
-            if self.is_local:
-                _replace(Path(self.path(name)), data)
-            else:  # an object store shows an object only once it is complete
-                with self.filesystem.open_output_stream(self.path(name)) as stream:
-                    stream.write(data)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch()
+            try:
+                mode = draft.stat().st_mode
+                yield draft
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+                if draft.stat().st_mode != mode:  # safetensors makes its files private
+                    draft.chmod(mode)
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
 
     def remove(self, folder: str) -> None:
         with self._writing(), suppress(FileNotFoundError):
@@ -88,16 +107,3 @@ class Store:
                 f"cannot write to {self.location}: {error.strerror or error}. What it holds is "
                 "intact. Make room or mend the access, and run the same command again."
             ) from error
-
-
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{token_hex(4)}")  # parquet readers skip dot files
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 from fedtap.methods.fedtap.method import FedTAP
-from fedtap.results.store import Store
 
 
 class Saboteur(FedTAP):
@@ -53,10 +52,4 @@ def die(*_):
 
 
 def die_in_the_second_write():
-    write = Store.write
-
-    def write_once(*arguments):
-        write(*arguments)
-        os.fsync = die
-
-    Store.write = write_once
+    os.fsync = lambda _: setattr(os, "fsync", die)
