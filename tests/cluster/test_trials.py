@@ -7,6 +7,7 @@ import ray
 
 import fedtap
 from fedtap.cluster.placement import Hardware, Node
+from fedtap.federation import pieces
 from fedtap.federation.plan import Device
 
 pytestmark = pytest.mark.usefixtures("private_ray")
@@ -106,3 +107,12 @@ def test_an_inline_trial_that_spoils_its_process_or_exits_fails_alone(
     with pytest.raises(fedtap.RunError, match="the server failed in round 4"):
         fedtap.sweep(path, [*sabotage, "execution.mode=inline"], out=out, quiet=True)
     assert fedtap.load_results(out).runs["status"].tolist() == ["failed", "failed", "done"]
+
+
+def test_a_large_round_is_read_from_actors_in_pieces_to_the_same_bits(run_tiny, assert_identical):
+    large = ["method.name=fedavg", "model.embedding_width=1600", "clients_per_task=4"]
+    large += ["tasks={sal: active}", "rounds=2", "train.lr=1e-4", "execution.save_models=false"]
+    results = run_tiny(*large, "execution.mode=actors", "execution.workers=2")
+    assert results.rounds["bytes_up"].min() > pieces.PIECE_BYTES
+    with patch.object(pieces, "PIECE_BYTES", 2**40):
+        assert_identical(results, run_tiny(*large))
