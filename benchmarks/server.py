@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from time import process_time
+from time import perf_counter, process_time
 
 import torch
 
@@ -58,13 +58,14 @@ def server_and_uploads(name: str) -> tuple[Method, dict[int, Message]]:
 def measure(name: str) -> str:
     server, uploads = server_and_uploads(name)
     server.aggregate(1, uploads)
-    times, peaks = [], []
+    times, waits, peaks = [], [], []
     for round in (2, 3, 4):
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before, start = memory("VmRSS"), process_time()
+        before, start, began = memory("VmRSS"), process_time(), perf_counter()
         sent = [*server.open_round(round, list(uploads), []).values()]
         sent += server.aggregate(round, uploads).values()
         times.append(process_time() - start)
+        waits.append(perf_counter() - began)
         outputs = {id(tensor): tensor.numel() for message in sent for tensor in message.values()}
         peaks.append(memory("VmHWM") - before - 4 * sum(outputs.values()))
         del sent
@@ -75,13 +76,13 @@ def measure(name: str) -> str:
     floor = per_weight * sum(outputs.values())
     floor += sum(seconds(lambda p=p: rows[p] @ rows[p].T) for p in NEEDS_GRAM.get(name, ()))
     models = max(0, *peaks) / server.initial.vector.nbytes
-    took = median(times)
-    return f"{name:<16}{took:>9.2f}{floor:>9.2f}{took / floor:>8.1f}{models:>14.2f}"
+    took, waited = median(times), median(waits)
+    return f"{name:<16}{waited:>9.2f}{took:>9.2f}{floor:>9.2f}{took / floor:>8.1f}{models:>14.2f}"
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    print(f"{'method':<16}{'seconds':>9}{'floor':>9}{'ratio':>8}{'extra models':>14}")
+    print(f"{'method':<16}{'wall s':>9}{'CPU s':>9}{'floor':>9}{'ratio':>8}{'extra models':>14}")
     for method in sys.argv[1:] or [name for name in METHODS.bundled if name not in NO_FLOOR]:
         print(measure(method), flush=True)

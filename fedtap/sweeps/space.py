@@ -154,6 +154,8 @@ def load_space(space: str | os.PathLike[str], overrides: Overrides = ()) -> Spac
     for one, other in combinations(keys, 2):
         if both := keys[one] & keys[other]:
             raise InputError(f"{path}: {min(both)} is under both `{one}` and `{other}`. Keep one.")
+    if not content.get("scenario", "quick"):
+        raise InputError(f"{path}: `scenario` is empty. Give a bundled name or a YAML file.")
     content["scenario"] = str(find("scenario", str(content.get("scenario", "quick")), path.parent))
 
     for key, value in parse_overrides(overrides).items():

@@ -174,6 +174,12 @@ def test_a_bad_space_is_refused(text, message, search):
     assert message in str(error.value)
 
 
+def test_an_empty_scenario_is_named(tmp_path):
+    (path := tmp_path / "space.yaml").write_text("scenario:\n")
+    with pytest.raises(InputError, match=r"space\.yaml: `scenario` is empty"):
+        load_space(path)
+
+
 CASES = """
 cases:
   - {method.name: fedprox, method.mu: [0.1, 1]}
