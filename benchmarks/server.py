@@ -10,13 +10,16 @@ python benchmarks/server.py [METHOD ...]
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter, process_time
+from types import SimpleNamespace
 
 import torch
 
 from fedtap.config.layers import load_scenario
+from fedtap.federation import pieces
 from fedtap.federation.client import Client
 from fedtap.federation.planner import Planner
 from fedtap.methods import METHODS
@@ -55,6 +58,16 @@ def server_and_uploads(name: str) -> tuple[Method, dict[int, Message]]:
     return server, {i: {k: v * torch.rand_like(v) for k, v in upload.items()} for i in everyone}
 
 
+def aggregate(server: Method, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+    """As a run would. Where that reads weights in pieces, the uploads stand in for them."""
+    if not pieces.bytes_up(server, CLIENTS):
+        return server.aggregate(round, uploads)
+    clients = SimpleNamespace(
+        call=lambda _, __, asked: {c: uploads[c][part][where] for c, (part, where) in asked.items()}
+    )
+    return server.aggregate_pieces(list(uploads), partial(pieces.read, server, clients, round))
+
+
 def measure(name: str) -> str:
     server, uploads = server_and_uploads(name)
     server.aggregate(1, uploads)
@@ -63,7 +76,7 @@ def measure(name: str) -> str:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, start, began = memory("VmRSS"), process_time(), perf_counter()
         sent = [*server.open_round(round, list(uploads), []).values()]
-        sent += server.aggregate(round, uploads).values()
+        sent += aggregate(server, round, uploads).values()
         times.append(process_time() - start)
         waits.append(perf_counter() - began)
         outputs = {id(tensor): tensor.numel() for message in sent for tensor in message.values()}

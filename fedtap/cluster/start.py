@@ -26,7 +26,7 @@ KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
     "MALLOC_TRIM_THRESHOLD_": str(2**31),
     "MALLOC_ARENA_MAX": "1",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:${GLIBC_TUNABLES}",  # Ray fills in the user's own
 }
 """Has glibc reuse a step's tensors, rather than unmap them and fault them in again, and ask
 for transparent huge pages, which take fewer faults."""
@@ -116,7 +116,7 @@ def loopback_only() -> Iterator[str]:
 
 
 def _start_private(home: str, ray_train: bool, resources: dict[str, Any]) -> None:
-    os.environ.update(PRIVATE_TUNING)
+    os.environ.update(PRIVATE_TUNING | os.environ)
     real_home, os.environ["HOME"] = str(Path.home()), home
     # The command has downloaded any pretrained weights by now.
     variables = {"HOME": real_home, "HF_HUB_OFFLINE": "1", **KEEP_FREED_MEMORY}

@@ -18,6 +18,7 @@ from fedtap.federation.cast import Cast
 from fedtap.federation.plan import Plan, plugin_names, without_weights
 from fedtap.federation.scenario import Scenario
 from fedtap.models.classifier import Classifier, restrict
+from fedtap.models.linear import restore_linear_layers
 from fedtap.registry import split_plugin
 from fedtap.results.store import Store
 
@@ -45,6 +46,7 @@ class Model(nn.Module):
         self.task_name = cast.members[client].task
         self.task, self.size = cast.tasks[self.task_name], scenario.data.size
         self.network = cast.method().initial_network(self.task_name)
+        restore_linear_layers(self.network)
         self.classes: list[str] = []
         """The names of a classifier's outputs."""
 

@@ -7,7 +7,7 @@ from fedtap.methods.base import Message, Method, Pieces
 from fedtap.methods.settings import FedAvgSettings
 from fedtap.methods.vectors import mean
 
-MESSAGE_HOOKS = ("welcome", "open_round", "receive", "upload", "aggregate")
+EXCHANGE_HOOKS = ("prepare", "welcome", "open_round", "receive", "upload", "aggregate")
 
 
 class Averaging(Method):
@@ -35,8 +35,8 @@ class Averaging(Method):
 
     @property
     def takes_pieces(self) -> bool:
-        """Not if a subclass has a hand in the messages."""
-        return all(getattr(type(self), hook) is getattr(Averaging, hook) for hook in MESSAGE_HOOKS)
+        """Not if a subclass has a hand in the global copies or the messages."""
+        return all(getattr(type(self), hook) is getattr(Averaging, hook) for hook in EXCHANGE_HOOKS)
 
     def aggregate_pieces(self, participants: Sequence[int], read: Pieces) -> dict[int, Message]:
         for part, group, members in self._groups(participants):

@@ -37,6 +37,15 @@ def mkl_holds_back() -> bool:
 def speed_up_linear_layers(model: nn.Module) -> None:
     """In place, on the CPUs where it helps. Weights and their names stay."""
     if mkl_holds_back():
-        for module in model.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = ConvolvedLinear
+        _recast(model, nn.Linear, ConvolvedLinear)
+
+
+def restore_linear_layers(model: nn.Module) -> None:
+    """torch's tools for scripting, export and quantisation know only the plain kind."""
+    _recast(model, ConvolvedLinear, nn.Linear)
+
+
+def _recast(model: nn.Module, old: type, new: type) -> None:
+    for module in model.modules():
+        if type(module) is old:
+            module.__class__ = new

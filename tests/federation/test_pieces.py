@@ -29,7 +29,9 @@ def test_pieces_change_no_number(settings, run_tiny, assert_identical, actions, 
     assert actions.count("piece") > 4 * 5  # each round's encoder is 1.2 MB a client
 
 
-@pytest.mark.parametrize("hook", ["welcome", "open_round", "receive", "upload", "aggregate"])
-def test_a_subclass_with_a_hand_in_the_messages_gets_them_whole(hook):
+@pytest.mark.parametrize(
+    "hook", ["prepare", "welcome", "open_round", "receive", "upload", "aggregate"]
+)
+def test_a_subclass_with_a_hand_in_the_exchange_gets_whole_uploads(hook):
     assert type("Plain", (FedAvg,), {"penalty": lambda *_: None})(None, None).takes_pieces
     assert not type("Own", (FedAvg,), {hook: lambda *_: {}})(None, None).takes_pieces

@@ -4,7 +4,10 @@ import pytest
 import timm
 import torch
 
+from fedtap.config.layers import load_scenario
 from fedtap.federation import flops
+from fedtap.federation.cast import Cast
+from fedtap.federation.export import Model
 from fedtap.models import linear
 
 
@@ -22,3 +25,11 @@ def test_a_transformer_computes_and_counts_the_same_with_convolved_layers(helps,
         return count, model(images), {name: p.grad for name, p in model.named_parameters()}
 
     torch.testing.assert_close(outcome(fast), outcome(plain))
+
+
+def test_a_model_for_inference_has_plain_layers(staged, monkeypatch):
+    monkeypatch.setattr(linear, "mkl_holds_back", lambda: True)
+    scenario = load_scenario(staged)
+    assert linear.ConvolvedLinear in map(type, Cast(scenario).backbone().modules())
+    kinds = set(map(type, Model(scenario, 0).modules()))
+    assert torch.nn.Linear in kinds and linear.ConvolvedLinear not in kinds
