@@ -1,9 +1,11 @@
 """Ways to speed up `quick`'s forward and backward pass that fedtap does not take, on one core.
 
-python benchmarks/steps.py
+With glibc keeping freed memory, as in an actor:
+MALLOC_MMAP_THRESHOLD_=1073741824 MALLOC_TRIM_THRESHOLD_=2147483648 python benchmarks/steps.py
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from statistics import median
 from time import perf_counter
@@ -27,7 +29,9 @@ def in_turn(networks: list[Network], images: Tensor) -> None:
 
 
 def stacked(networks: list[Network], images: Tensor) -> Step:
-    state = stack_module_state(networks)
+    """In the planar layout, which suits `vmap` better than channels-last."""
+    planar = [deepcopy(network).to(memory_format=torch.contiguous_format) for network in networks]
+    state, images = stack_module_state(planar), images.contiguous()
     forward = vmap(lambda own, batch: functional_call(networks[0], own, batch).prediction)
     return lambda: forward(state, images).square().sum().backward()
 
