@@ -33,6 +33,7 @@ def cluster(private_cache):
             "num_gpus": 0,
             "include_dashboard": True,
             "dashboard_port": free_port(),
+            "_system_config": {"health_check_period_ms": 500},  # a lost node is noticed sooner
         }
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
