@@ -1,4 +1,4 @@
-"""Where a round's seconds go, small and large, inline on one core.
+"""Where a round's seconds go, small and large, with inline clients on one core.
 
 python benchmarks/phases.py [METHOD ...]
 """

@@ -1,4 +1,4 @@
-"""Where each class-incremental method's seconds go, small and large, inline on one core.
+"""Where each class-incremental method's seconds go, small and large, with clients on one core.
 
 Two clients play two stages of one round each, on noise, from random weights.
 
