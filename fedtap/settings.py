@@ -20,6 +20,13 @@ UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve
 """A path as typed, made absolute so that it means the same in every actor."""
 
 
+class Placement:
+    """Tags a key, as `Annotated[int, Placement]`, that names or places a run but changes no number.
+
+    Every other key affects the result.
+    """
+
+
 class BadKey(ValueError):
     """Raised by the validator of a group, to blame one key inside it."""
 
@@ -40,6 +47,10 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise InputError(_describe(error.errors()[0])) from None
+
+    def idle(self) -> dict[str, str]:
+        """The keys that do nothing beside this group's other values, each with the reason."""
+        return {}
 
     @classmethod
     def _groups(cls) -> dict[str, type["Settings"]]:

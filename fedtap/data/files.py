@@ -6,14 +6,14 @@ import unicodedata
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import PositiveInt, model_validator
 
 from fedtap.data.decode import PICTURES, reading
 from fedtap.data.source import Source, SplitName
 from fedtap.errors import InputError
-from fedtap.settings import BadKey, UserPath
+from fedtap.settings import BadKey, Placement, UserPath
 
 Listing = dict[str, list[str]]
 """File names below a folder, by sample id."""
@@ -26,7 +26,7 @@ class FileSource(Source):
     """The expected tree in one line, for messages."""
 
     class Options(Source.Options):
-        root: UserPath
+        root: Annotated[UserPath, Placement]
         max_side: PositiveInt | None = None
         """Images with a longer side are shrunk to it in the cache, and their labels with them."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     Field,
@@ -36,7 +36,7 @@ from fedtap.methods import METHODS, STAGED_METHODS
 from fedtap.methods.settings import MethodSettings
 from fedtap.models.settings import ModelSettings
 from fedtap.registry import Registry
-from fedtap.settings import BadKey, Settings
+from fedtap.settings import BadKey, Placement, Settings
 
 CHOSEN_BY_NAME: dict[str, tuple[Registry, str]] = {
     "method": (METHODS, MethodSettings().name),
@@ -68,7 +68,7 @@ def _check_applies(group: str, name: str, staged: bool) -> None:
 
 
 class Scenario(Settings):
-    name: str = "scenario"
+    name: Annotated[str, Placement] = "scenario"
     seed: NonNegativeInt = Field(default=0, lt=2**63)
     rounds: PositiveInt = 50
     clients_per_task: PositiveInt = 2

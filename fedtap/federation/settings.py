@@ -13,7 +13,7 @@ from pydantic import (
 
 from fedtap.data.drift import Drift
 from fedtap.federation.presence import Presence
-from fedtap.settings import Settings
+from fedtap.settings import Placement, Settings
 
 Chance = Annotated[float, Field(ge=0, lt=1)]
 
@@ -36,7 +36,7 @@ class EvalSettings(Settings):
     """Images of each split behind a point of the curves."""
     thresholds: int = Field(default=99, ge=1, le=255)
     """How many odsF tries."""
-    threads: PositiveInt = 1
+    threads: Annotated[PositiveInt, Placement] = 1
     """How many images odsF works on at once, in each actor."""
     flops: bool = False
     """Count each round's floating-point operations. The time this takes is not recorded."""
@@ -44,16 +44,16 @@ class EvalSettings(Settings):
 
 
 class ExecutionSettings(Settings):
-    mode: Literal["actors", "inline"] = "actors"
-    workers: PositiveInt | None = None
+    mode: Annotated[Literal["actors", "inline"], Placement] = "actors"
+    workers: Annotated[PositiveInt | None, Placement] = None
     """Client actors; as many as fit if unset."""
-    gpus_per_client: float | None = Field(default=None, ge=0, le=1)
+    gpus_per_client: Annotated[float | None, Placement] = Field(default=None, ge=0, le=1)
     """The share of a GPU that each client actor holds; worked out from the cluster if unset."""
     threads: PositiveInt = 1
     """CPU threads per client. They change the numbers, by rounding."""
-    save_models: bool | None = None
+    save_models: Annotated[bool | None, Placement] = None
     """Keep each client's final model; if unset, runs do and sweeps do not."""
-    checkpoint_every: PositiveInt | None = None
+    checkpoint_every: Annotated[PositiveInt | None, Placement] = None
     """In rounds; if unset, as often as costs under 5% of the time."""
 
     @field_validator("gpus_per_client")
