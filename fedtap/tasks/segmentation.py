@@ -44,7 +44,7 @@ class Parts(Segmentation):
 
 
 class MeanIoU(PooledMeter):
-    """A class absent from both prediction and truth counts as 0."""
+    """The mean is over the classes in the truth, so it is over the same ones for every model."""
 
     keys = ("mIoU", "score")
 
@@ -61,9 +61,9 @@ class MeanIoU(PooledMeter):
         return int(counts.sum())
 
     def metrics(self) -> tuple[float, ...]:
-        hits = self.confusion.diagonal()
-        union = self.confusion.sum(axis=0) + self.confusion.sum(axis=1) - hits
-        mean = 100 * np.mean(hits / np.maximum(union, 1))
+        hits, true = self.confusion.diagonal(), self.confusion.sum(axis=1)
+        union = true + self.confusion.sum(axis=0) - hits
+        mean = 100 * np.mean(hits[true > 0] / union[true > 0])
         return mean, mean
 
 

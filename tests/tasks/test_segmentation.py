@@ -18,12 +18,19 @@ def test_loss_by_hand():
     assert task(2).loss(prediction, target).item() == pytest.approx((log(4 / 3) + log(2)) / 2)
 
 
-def test_miou_by_hand_counts_an_absent_class_as_zero():
+def test_miou_by_hand_leaves_out_an_absent_class():
     prediction = functional.one_hot(torch.tensor([[[0, 0, 1, 1, 1, 2]]]), 3).movedim(-1, 1).float()
     meter = task(3).meter()
     meter.update(prediction, torch.tensor([[[0, 1, 1, 1, 0, IGNORE]]], dtype=torch.uint8))
-    expected = 100 * (1 / 3 + 2 / 4 + 0) / 3
+    expected = 100 * (1 / 3 + 2 / 4) / 2
     assert meter.compute() == pytest.approx({"mIoU": expected, "score": expected})
+
+
+def test_predicting_an_absent_class_costs_only_the_pixels_missed():
+    prediction = functional.one_hot(torch.tensor([[[0, 1, 1, 1, 2]]]), 3).movedim(-1, 1).float()
+    meter = task(3).meter()
+    meter.update(prediction, torch.tensor([[[1, 1, 1, 1, 2]]], dtype=torch.uint8))
+    assert meter.compute()["mIoU"] == pytest.approx(100 * (3 / 4 + 1) / 2)
 
 
 @pytest.mark.parametrize("classes", [2, 21, 255])
@@ -35,12 +42,12 @@ def test_miou_matches_a_loop_over_classes(classes):
     target[0], target[1, :5] = predicted[0], IGNORE
     said, true = predicted[target != IGNORE], target[target != IGNORE]
     ratios = [
-        int(((said == k) & (true == k)).sum()) / max(1, int(((said == k) | (true == k)).sum()))
-        for k in range(classes)
+        int(((said == k) & (true == k)).sum()) / int(((said == k) | (true == k)).sum())
+        for k in true.unique()
     ]
     meter = task(classes).meter()
     meter.update(prediction, target)
-    assert meter.compute()["mIoU"] == pytest.approx(100 * sum(ratios) / classes)
+    assert meter.compute()["mIoU"] == pytest.approx(100 * sum(ratios) / len(ratios))
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
