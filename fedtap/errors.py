@@ -16,6 +16,10 @@ class StoreError(RunError):
     """The output cannot be written. What it already holds is intact."""
 
 
+class DamagedFile(RunError):
+    """A stored file is missing, or is not as it was written. The message is its path."""
+
+
 class ClientsLost(RunError):
     """A process that held clients has died. The run can resume from its checkpoint."""
 

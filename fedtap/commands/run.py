@@ -17,6 +17,7 @@ from fedtap.federation.progress import Progress
 from fedtap.federation.run import play
 from fedtap.federation.scenario import Scenario
 from fedtap.results.load import Results, load_results
+from fedtap.results.requests import note_request
 from fedtap.results.store import Store
 from fedtap.results.tables import is_done, read_run
 
@@ -30,6 +31,7 @@ def run(
     with launch.hardware(address, [plan], display, here=inline) as hardware:
         plan = plan.on(hardware.device)
         launch.explain_fresh_start([plan], stored, store, display)
+        note_request(store, [plan.run_id])
         if is_done(store, plan.run_id):
             display.note(f"This run is already done in {store.location}.")
             if plan.saves_models and not store.exists(model_file(plan.run_id, 0)):

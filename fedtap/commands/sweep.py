@@ -16,6 +16,7 @@ from fedtap.federation.checkpoint import begun
 from fedtap.federation.plan import Device, Plan
 from fedtap.federation.planner import Planner
 from fedtap.results.load import Results, load_results
+from fedtap.results.requests import note_request
 from fedtap.results.store import Store
 from fedtap.results.tables import Row
 from fedtap.sweeps.search import Planning, Search
@@ -36,6 +37,7 @@ def sweep(
     with launch.hardware(address, examples, display) as hardware:
         search = make_search(space, planner, hardware.device, stored + begun(store))
         launch.explain_fresh_start(search.plans, stored, store, display)
+        note_request(store, [plan.run_id for plan in search.plans])
         if left := search.total - len(search.ended):
             placement = place_trials(search, examples, hardware, left)
             inline = examples[0].execution.mode == "inline"

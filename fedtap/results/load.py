@@ -1,17 +1,22 @@
 """Reads the tables into pandas."""
 
 import os
-from collections.abc import Collection
-from dataclasses import dataclass
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset
 
-from fedtap.errors import InputError
+from fedtap.errors import DamagedFile, InputError
+from fedtap.results.requests import read_requests
 from fedtap.results.schema import SCHEMAS
 from fedtap.results.store import Store
-from fedtap.results.tables import EMPTY, check_version
+from fedtap.results.tables import NO_ROWS, has_tables, read_tables, stored_ids
+
+Location = str | os.PathLike[str]
+Run = dict[str, pa.Table]
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,50 +27,87 @@ class Results:
     metrics: pd.DataFrame
     rounds: pd.DataFrame
     prototypes: pd.DataFrame
+    damaged: Mapping[str, str] = field(default_factory=dict)
+    """The runs that were passed over, each with the path of its damaged or missing file."""
 
     def __repr__(self) -> str:
-        counts = self.runs["status"].value_counts()
-        return f"Results({', '.join(f'{n} {status}' for status, n in counts.items())})"
+        counts = dict(self.runs["status"].value_counts()) | {"damaged": len(self.damaged)}
+        return f"Results({', '.join(f'{n} {status}' for status, n in counts.items() if n)})"
 
     def select(self, run_ids: Collection[str]) -> "Results":
         """The same tables with only these runs."""
-        tables = vars(self).items()
-        return Results(
-            **{n: t[t["run_id"].isin(run_ids)].reset_index(drop=True) for n, t in tables}
+        tables = ((name, getattr(self, name)) for name in SCHEMAS)
+        return replace(
+            self, **{n: t[t["run_id"].isin(run_ids)].reset_index(drop=True) for n, t in tables}
         )
 
 
 def load_results(
-    location: str | os.PathLike[str], run_ids: Collection[str] | None = None
+    location: Location | Sequence[Location], run_ids: Collection[str] | None = None
 ) -> Results:
-    """Every run that has ended in this folder or URI, also while a sweep is adding more."""
-    store = Store(location)
-    runs = read_runs(store, run_ids)
-    ended = runs["run_id"].to_pylist()
-    others = {table: _read(store, table, ended) for table in SCHEMAS if table != "runs"}
-    return Results(runs.to_pandas(), **{name: table.to_pandas() for name, table in others.items()})
+    """Every run that has ended in these folders or URIs, also while a sweep is adding more."""
+    places = [location] if isinstance(location, str | os.PathLike) else location
+    stores = [Store(place) for place in places]
+    runs, damaged = _read(_wanted(stores, run_ids), SCHEMAS)
+    for run_id, path in damaged.items():
+        warnings.warn(
+            f"Run {run_id} is passed over, because {path} is damaged or missing. "
+            "The command that made the run makes it again.",
+            stacklevel=2,
+        )
+    tables = {name: _join(runs, name).to_pandas() for name in SCHEMAS}
+    requests = sorted(request for store in stores for request in read_requests(store))
+    latest, rows = dict(requests), tables["runs"]
+    times = map(latest.get, rows["run_id"], rows["finished"])
+    rows["requested"] = pd.Series(list(times), dtype=rows["finished"].dtype)
+    return Results(**tables, damaged=damaged)
 
 
-def read_runs(store: Store, run_ids: Collection[str] | None = None) -> pa.Table:
-    """The `runs` table, oldest first."""
-    names = [name for name in store.names("runs") if name.endswith(".parquet") and name[0] != "."]
-    if not names:
-        raise InputError(f"{store.location} has no results. Give the --out of a run or a sweep.")
-    stored = {name.removesuffix(".parquet") for name in names}
-    wanted = stored if run_ids is None else stored & {*run_ids, EMPTY}
-    return _read(store, "runs", sorted(wanted, key=lambda name: name != EMPTY)).sort_by("finished")
+def read_runs(store: Store) -> pa.Table:
+    """The `runs` table, oldest first, without the runs that have a damaged file."""
+    return _join(_read(_wanted([store], None), ["runs"])[0], "runs")
 
 
-def _read(store: Store, table: str, names: list[str]) -> pa.Table:
-    if not names:
-        return SCHEMAS[table].empty_table()
-    paths = [store.path(f"{table}/{name}.parquet") for name in names]
-    try:
-        files = pyarrow.dataset.dataset(paths, format="parquet", filesystem=store.filesystem)
-        check_version(store, files.schema)
-        return files.to_table()
-    except (pa.ArrowInvalid, FileNotFoundError) as error:
+def _wanted(stores: list[Store], run_ids: Collection[str] | None) -> list[tuple[Store, str]]:
+    stored = []
+    for store in stores:
+        if not (ids := stored_ids(store)) and not has_tables(store):
+            raise InputError(
+                f"{store.location} has no results. Give the --out of a run or a sweep."
+            )
+        stored += [(store, run_id) for run_id in sorted(ids)]
+    if run_ids is None:
+        return stored
+    asked = {run_ids} if isinstance(run_ids, str | os.PathLike) else set(run_ids)
+    if unknown := asked - {run_id for _, run_id in stored}:
         raise InputError(
-            f"a file of {store.location}/{table} is missing or damaged ({error}). "
-            "Restore it, or delete the file of that name in runs/ and repeat the run."
-        ) from None
+            f"there is no run {min(map(str, unknown))} in "
+            f"{' or '.join(store.location for store in stores)}. The second argument takes run "
+            "ids; to load several folders, put them in a list: load_results([A, B])."
+        )
+    return [(store, run_id) for store, run_id in stored if run_id in asked]
+
+
+def _read(
+    wanted: list[tuple[Store, str]], tables: Collection[str]
+) -> tuple[list[Run], dict[str, str]]:
+    """Oldest first. A run that is in several folders counts once: done if it can, then latest."""
+    found, damaged = [], {}
+    with ThreadPoolExecutor(max((store.readers for store, _ in wanted), default=1)) as pool:
+        readings = [pool.submit(read_tables, store, run_id, tables) for store, run_id in wanted]
+        for (_, run_id), reading in zip(wanted, readings, strict=True):
+            try:
+                found.append((run_id, reading.result()))
+            except DamagedFile as file:
+                damaged[run_id] = str(file)
+    found.sort(key=lambda pair: (pair[1]["runs"]["status"][0].as_py() == "done", _end(pair[1])))
+    runs = dict(found)
+    return sorted(runs.values(), key=_end), {id: damaged[id] for id in damaged if id not in runs}
+
+
+def _end(run: Run) -> int:
+    return run["runs"]["finished"][0].value or 0
+
+
+def _join(runs: list[Run], table: str) -> pa.Table:
+    return pa.concat_tables([NO_ROWS[table], *(run[table] for run in runs)])

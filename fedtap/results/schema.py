@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 has the same columns, some with other meanings, and its files have no checksums."""
 PHASES = ("download", "train", "evaluate", "aggregate", "checkpoint")
 
 _VECTOR = pa.list_(pa.float32())

@@ -37,6 +37,11 @@ class Store:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, LocalFileSystem)
 
+    @property
+    def readers(self) -> int:
+        """How many threads read files best. An object store answers slowly, but many at once."""
+        return 2 if self.is_local else 16
+
     def path(self, name: str) -> str:
         """For use with `filesystem`."""
         return f"{self.root}/{name}"
@@ -78,6 +83,14 @@ class Store:
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
+
+    def set_aside(self, name: str) -> str:
+        """Move a damaged file out of the way, and return where it now is."""
+        aside = f"damaged/{token_hex(4)}/{name}"
+        self.write(aside, self.read(name))
+        with self._writing():
+            self.filesystem.delete_file(self.path(name))
+        return aside
 
     def remove(self, folder: str) -> None:
         with self._writing(), suppress(FileNotFoundError):

@@ -1,26 +1,32 @@
 """Writes a run's rows: one file per run in each table's folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from io import BytesIO
 from socket import gethostname
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fedtap.errors import InputError, StoreError
+from fedtap.errors import DamagedFile, InputError, StoreError
 from fedtap.results.schema import FORMAT_VERSION, SCHEMAS
+from fedtap.results.seal import BLANK, MARK, is_intact, sealed
 from fedtap.results.store import Store
 
 Row = dict[str, Any]
 EMPTY = "schema"
 """A file without rows, so that a table can be read before its first run ends."""
+DETAILS = [table for table in SCHEMAS if table != "runs"]
+NO_ROWS = {table: schema.empty_table() for table, schema in SCHEMAS.items()}
 
 
 def create_tables(store: Store) -> None:
     """Also proves, before any training, that the store takes our files."""
     try:
-        if store.exists(_file("runs", EMPTY)):
-            check_version(store, _read(store, EMPTY).schema)
+        if has_tables(store):
+            with suppress(DamagedFile):
+                _read(store, "runs", EMPTY)  # refuses a newer format
         else:
             _check_vacant(store)
         for table in SCHEMAS:
@@ -46,30 +52,50 @@ def _check_vacant(store: Store) -> None:
 
 def check_tables(store: Store) -> None:
     """On a node that does not see the command's folder, the tables are not there."""
-    if not store.exists(_file("runs", EMPTY)):
+    if not has_tables(store):
         raise StoreError(
             f"the node {gethostname()} does not see {store.location}. Give --out a folder that "
             "all nodes share, or a URI such as s3://bucket/results."
         )
 
 
-def check_version(store: Store, schema: pa.Schema) -> None:
-    version = int((schema.metadata or {}).get(b"format_version", 0))
-    if version > FORMAT_VERSION:
-        raise InputError(f"{store.location} has results of format {version}. Upgrade fedtap.")
-
-
 def write_run(store: Store, row: Row, tables: Mapping[str, Sequence[Row]]) -> None:
     """The row in `runs` goes last: once it is there, all the others are."""
     run_id = row["run_id"]
-    for table in SCHEMAS:
-        if table != "runs":
-            _write(store, table, run_id, tables.get(table, []))
+    for table in SCHEMAS:  # `runs` first, so that no reader pairs its old row with new files
+        if store.exists(file := _file(table, run_id)):
+            try:
+                _read(store, table, run_id)
+            except DamagedFile:
+                store.set_aside(file)
+    for table in DETAILS:
+        _write(store, table, run_id, tables.get(table, []))
     _write(store, "runs", run_id, [row | {"format_version": FORMAT_VERSION}])
 
 
+def stored_ids(store: Store) -> set[str]:
+    """Of the runs that have ended, damaged or not."""
+    files = (name for name in store.names("runs") if name.endswith(".parquet") and name[0] != ".")
+    return {name.removesuffix(".parquet") for name in files} - {EMPTY}
+
+
+def has_tables(store: Store) -> bool:
+    return store.exists(_file("runs", EMPTY))
+
+
+def read_tables(store: Store, run_id: str, tables: Collection[str]) -> dict[str, pa.Table]:
+    """Checks all four of the run's files, whichever tables are wanted."""
+    found = {table: _read(store, table, run_id, table in tables) for table in SCHEMAS}
+    if found["runs"]["run_id"].to_pylist() != [run_id]:
+        raise DamagedFile(f"{store.location}/{_file('runs', run_id)}")
+    return found
+
+
 def read_run(store: Store, run_id: str) -> Row | None:
-    return _read(store, run_id).to_pylist()[0] if store.exists(_file("runs", run_id)) else None
+    """None if the run has not ended, or one of its files is damaged."""
+    with suppress(DamagedFile):
+        return read_tables(store, run_id, ["runs"])["runs"].to_pylist()[0]
+    return None
 
 
 def is_done(store: Store, run_id: str) -> bool:
@@ -88,16 +114,30 @@ def _file(table: str, name: str) -> str:
     return f"{table}/{name}.parquet"
 
 
-def _read(store: Store, name: str) -> pa.Table:
+def _read(store: Store, table: str, name: str, wanted: bool = True) -> pa.Table:
+    """If its rows are not wanted, an intact file is not decoded."""
+    damaged = DamagedFile(f"{store.location}/{_file(table, name)}")
     try:
-        return pq.ParquetFile(pa.BufferReader(store.read(_file("runs", name)))).read()
-    except pa.ArrowInvalid:
-        path = f"{store.location}/{_file('runs', name)}"
-        raise InputError(f"{path} is damaged. Delete it, and run the same command again.") from None
+        content = store.read(_file(table, name))
+    except FileNotFoundError:
+        raise damaged from None
+    if (intact := is_intact(content)) and not wanted:
+        return NO_ROWS[table]
+    try:
+        rows = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        version = int((rows.schema.metadata or {})[b"format_version"])
+    except (pa.ArrowException, OSError, KeyError, ValueError):
+        raise damaged from None
+    if intact and version > FORMAT_VERSION:
+        raise InputError(f"{store.location} has results of format {version}. Upgrade fedtap.")
+    if not (intact or (version == 1 and MARK not in content and rows.schema == SCHEMAS[table])):
+        raise damaged
+    return rows
 
 
 def _write(store: Store, table: str, name: str, rows: Sequence[Row]) -> None:
     content = pa.Table.from_pylist([row | {"run_id": name} for row in rows], SCHEMAS[table])
-    buffer = pa.BufferOutputStream()
-    pq.write_table(content, buffer, compression="zstd")
-    store.write(_file(table, name), buffer.getvalue().to_pybytes())
+    with pq.ParquetWriter(buffer := BytesIO(), content.schema, compression="zstd") as writer:
+        writer.write_table(content)
+        writer.add_key_value_metadata({"checksum": BLANK})
+    store.write(_file(table, name), sealed(buffer.getvalue()))

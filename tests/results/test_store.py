@@ -1,4 +1,5 @@
 import errno
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ import fedtap
 from fedtap.results.schema import SCHEMAS
 from fedtap.results.store import Store
 from fedtap.results.tables import create_tables, write_run
+
+FORMAT_1 = Path(__file__).with_name("format-1")
 
 
 def test_loading_results_imports_neither_torch_nor_ray(run_tiny, tmp_path):
@@ -43,7 +46,7 @@ def test_a_run_whose_last_file_is_not_yet_written_is_not_loaded(tmp_path):
 def test_a_full_disk_corrupts_nothing_and_the_run_resumes(
     run_tiny, tmp_path, monkeypatch, assert_identical
 ):
-    writes = iter(range(11))  # the tables, a checkpoint of four files, and part of the next
+    writes = iter(range(12))  # the tables, the request, one checkpoint and part of the next
 
     def fsync(descriptor):
         if next(writes, None) is None:
@@ -75,22 +78,56 @@ def test_a_folder_with_other_files_in_runs_is_not_written_to(run_tiny, tmp_path)
     assert [path.name for path in tmp_path.rglob("*")] == ["runs", "events.out"]
 
 
-def test_missing_damaged_and_newer_results_are_named(tmp_path):
+def test_missing_and_newer_results_are_named(tmp_path, monkeypatch):
     with pytest.raises(fedtap.InputError, match="has no results"):
         fedtap.load_results(tmp_path)
-    create_tables(store := Store(tmp_path))
-    write_run(store, {"run_id": "a"}, {})
-    (tmp_path / "metrics/a.parquet").write_bytes(b"half a file")
-    with pytest.raises(fedtap.InputError, match=r"metrics/a\.parquet"):
-        fedtap.load_results(tmp_path)
-    newer = SCHEMAS["runs"].with_metadata({"format_version": "99"}).empty_table()
-    pq.write_table(newer, tmp_path / "runs/schema.parquet")
-    with pytest.raises(fedtap.InputError, match=r"format 99\. Upgrade fedtap"):
-        fedtap.load_results(tmp_path)
+    with monkeypatch.context() as newer:
+        newer.setitem(SCHEMAS, "runs", SCHEMAS["runs"].with_metadata({"format_version": "99"}))
+        create_tables(store := Store(tmp_path))
+        write_run(store, {"run_id": "a"}, {})
+    for use in (lambda: fedtap.load_results(tmp_path), lambda: create_tables(store)):
+        with pytest.raises(fedtap.InputError, match=r"format 99\. Upgrade fedtap"):
+            use()
 
 
 def test_results_of_format_1_open_whole():
-    results = fedtap.load_results(Path(__file__).with_name("format-1"))
-    assert [len(table) for table in vars(results).values()] == [1, 20, 3, 6]
-    assert all(list(getattr(results, name)) == schema.names for name, schema in SCHEMAS.items())
+    results = fedtap.load_results(FORMAT_1)
+    assert [len(getattr(results, name)) for name in SCHEMAS] == [1, 20, 3, 6]
+    for name, schema in SCHEMAS.items():
+        assert list(getattr(results, name)) == schema.names + ["requested"] * (name == "runs")
     assert results.runs["score"].item() == 22.64980460269214
+    assert results.runs["requested"].equals(results.runs["finished"])
+
+
+def test_a_folder_of_both_formats_opens_in_pandas_too(run_tiny, tmp_path):
+    run_tiny(out=shutil.copytree(FORMAT_1, tmp_path / "out"))
+    results = fedtap.load_results(tmp_path / "out")
+    assert sorted(results.runs["format_version"]) == [1, 2]
+    for name in SCHEMAS:
+        assert len(pd.read_parquet(tmp_path / "out" / name)) == len(getattr(results, name))
+
+
+def test_asking_for_a_finished_run_is_recorded_without_touching_its_files(run_tiny, tmp_path):
+    first, second = (run_tiny(f"seed={seed}", out=tmp_path).runs["run_id"][0] for seed in (0, 1))
+    written = {file: file.stat().st_mtime_ns for file in tmp_path.glob(f"*/{first}.parquet")}
+    run_tiny("seed=0", out=tmp_path)
+    runs = fedtap.load_results(tmp_path).runs
+    assert runs.sort_values("finished")["run_id"].tolist() == [first, second]
+    assert runs.sort_values("requested")["run_id"].tolist() == [second, first]
+    assert len(written) == 4 and all(f.stat().st_mtime_ns == t for f, t in written.items())
+    assert len(list((tmp_path / "requests").iterdir())) == 2
+
+
+def test_several_folders_load_as_one_and_unknown_run_ids_are_refused(tmp_path):
+    folders = {"a": {"x": "done", "y": "done"}, "b": {"y": "failed", "z": "done"}}
+    for folder, statuses in folders.items():
+        create_tables(store := Store(tmp_path / folder))
+        for run_id, status in statuses.items():
+            write_run(store, {"run_id": run_id, "status": status}, {"metrics": [{"value": 1.0}]})
+    a, b = tmp_path / "a", tmp_path / "b"
+    both = fedtap.load_results([a, b])
+    assert sorted(both.metrics["run_id"]) == ["x", "y", "z"] and repr(both) == "Results(3 done)"
+    assert fedtap.load_results(a, "x").runs["run_id"].tolist() == ["x"]
+    for wrong in (b, str(b), ["x", "z"]):
+        with pytest.raises(fedtap.InputError, match=r"there is no run .*load_results\(\[A, B\]\)"):
+            fedtap.load_results(a, wrong)
