@@ -51,6 +51,7 @@ class Cast:
             scenario.data.size,
             self.curriculum,
             self.backbone,
+            is_due=lambda client, round: self.members[client].is_due(round),
         )
 
     def network(self, task: str) -> Network:

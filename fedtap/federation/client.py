@@ -73,7 +73,11 @@ class Client:
         with seeded(scenario.seed, "train", self.id, self.round):
             loss = method.train(self)
             upload = on_cpu(method.upload(self)) if whole else {}
-        if undeclared := upload.keys() - {*method.shares, *method.reports}:
+        if undeclared := upload.keys() - {
+            *method.shares,
+            *method.reports,
+            *method.statistics(self),
+        }:
             raise ValueError(f"the method uploads {sorted(undeclared)}, which it keeps private")
         if not method.keeps_start:
             self.start = {}
@@ -95,8 +99,14 @@ class Client:
         weights, download = self.learner.weights[part], self._download.get(part)
         return weights.clone() if download is None else download.to(weights)
 
-    def score(self, splits: list[str], whole: bool) -> dict[str, dict[str, float]]:
-        """The metrics of each split."""
+    def score(
+        self, splits: list[str], whole: bool, download: Message | None = None
+    ) -> dict[str, dict[str, float]]:
+        """The metrics of each split. With a `download`, they are of a copy that has received it."""
+        if download:
+            twin = self._twin()
+            twin.receive(download)
+            return twin.score(splits, whole)
         return {
             split: score(self.scored, self._setup, self.task_name, split, whole, self.device)
             for split in splits

@@ -47,11 +47,8 @@ class Ledger:
         ]
 
     def rejoin(self, client: int, score: float) -> None:
-        """Set the score after a rejoin download against the client's last before it went away."""
-        rows = reversed(self.tables["metrics"])
-        away = next(
-            r for r in rows if (r["client"], r["split"], r["metric"]) == (client, "test", "score")
-        )
+        """Set the score on rejoining against what it would have been on going away."""
+        away = [row for row in self.rows("test", "leave_score") if row["client"] == client][-1]
         self.measure(client, "test", {"rejoin_score": score, "forgetting": away["value"] - score})
 
     def observe(self, observation: Observation) -> None:

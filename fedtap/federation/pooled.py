@@ -60,7 +60,7 @@ class PooledHost:
             case "score":
                 once, scores = cache(self._score), {}
                 for member in mine:
-                    splits, whole = arguments[member.id]
+                    splits, whole, *_ = arguments[member.id]
                     with blaming(member, round):
                         scores[member.id] = once(member.task, tuple(splits), whole)
                 return scores

@@ -1,6 +1,7 @@
 """One forward pass before training, to try the encoder and to size the network."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ class Rehearsal(NamedTuple):
 def model_key(scenario: Scenario) -> str:
     """All that a rehearsal depends on, but for the data."""
     staged = scenario.stages and (scenario.stages, scenario.clients, scenario.method)
-    return repr((scenario.model, scenario.data.size, staged))
+    return repr((scenario.model, scenario.data.size, scenario.train.batch_size == 1, staged))
 
 
 def rehearse(cast: Cast, largest: Sequence[int] = (0, 0)) -> Rehearsal:
@@ -48,6 +49,7 @@ def rehearse(cast: Cast, largest: Sequence[int] = (0, 0)) -> Rehearsal:
             f"model.encoder={model.encoder}: it cannot take images from {size[0]}×{size[1]} up to "
             f"{height}×{width} ({error}). Choose another, or a data.size that holds every image."
         ) from error
+    _check_lone_images(cast, network, torch.zeros(1, 3, *size))
     weights = sum(parameter.numel() for parameter in network.parameters())
     fingerprint = _fingerprint([network.encoder] if model.has_weights else [])
     return Rehearsal(fingerprint, weights, activations)
@@ -65,6 +67,7 @@ def _rehearse_classifier(cast: Cast) -> Rehearsal:
             f"data.size={list(scenario.data.size)}: the encoder cannot take such images ({error}). "
             "Choose another size, or another model.encoder."
         ) from error
+    _check_lone_images(cast, network, network.prepare(torch.zeros(1, 3, *scenario.data.size)))
     pretrained: list[nn.Module] = []
     if scenario.model.has_weights and cast.has_vit:
         pretrained.append(cast.backbone())
@@ -73,6 +76,16 @@ def _rehearse_classifier(cast: Cast) -> Rehearsal:
     weights = sum(p.numel() for p in network.parameters() if p.requires_grad)
     frozen = cast.backbone().parameters() if isinstance(network, FrozenClassifier) else ()
     return Rehearsal(_fingerprint(pretrained), weights, activations, sum(p.nbytes for p in frozen))
+
+
+def _check_lone_images(cast: Cast, network: Network, image: Any) -> None:
+    if cast.scenario.train.batch_size == 1:
+        try:
+            deepcopy(network).train()(image)
+        except ValueError as error:
+            raise InputError(
+                f"train.batch_size=1: batch norm cannot train on one image ({error}). Raise it."
+            ) from error
 
 
 @torch.enable_grad()

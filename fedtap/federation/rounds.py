@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
@@ -11,7 +11,8 @@ from fedtap.federation.host import Clients
 from fedtap.federation.ledger import Ledger
 from fedtap.federation.setup import Setup
 from fedtap.federation.timeline import Member
-from fedtap.methods.base import Message, Method
+from fedtap.methods.base import STEP, Message, Method
+from fedtap.models import batch_norm
 from fedtap.models.network import forget_initial_encoder, seeded
 
 Downloads = dict[int, Message]
@@ -29,6 +30,8 @@ class Rounds:
         self.ledger = Ledger(setup.members, setup.scenario.rounds)
         self.round = 0
         """The last one played."""
+        self._unused: dict[int, dict[str, int]] = {}
+        """The bytes of each tensor that a client has downloaded, and not yet trained from."""
 
     def prepare(self) -> None:
         with self._seeded("prepare"):
@@ -45,14 +48,18 @@ class Rounds:
         if self.round == self.setup.scenario.rounds:
             self._revisit_those_who_left()
         else:
-            self._call("park", [member for member in present if member.goes_away_after(self.round)])
+            leaving = [member for member in present if member.goes_away_after(self.round)]
+            for client, score in self._score_on_rejoining(leaving).items():
+                self.ledger.measure(client, "test", {"leave_score": score})
+            self._call("park", leaving)
 
     def state(self) -> dict[str, Any]:
-        return {"round": self.round, "method": self.method.state, "ledger": self.ledger.tables}
+        state = {"round": self.round, "method": self.method.state, "unused": self._unused}
+        return state | {"ledger": self.ledger.tables}
 
     def load_state(self, state: dict[str, Any]) -> None:
         self.round, self.method.state = state["round"], state["method"]
-        self.ledger.tables = state["ledger"]
+        self.ledger.tables, self._unused = state["ledger"], state["unused"]
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
@@ -67,13 +74,17 @@ class Rounds:
         ids = [member.id for member in present]
         downloads = self._serve("open", lambda method: method.open_round(self.round, ids, arrivals))
         self._deliver({client: message for client, message in downloads.items() if message})
-        self._measure_forgetting([m for m in present if m.returns_in(self.round)], whole=False)
+        self.ledger.count("bytes_down", sum(sum(self._unused.pop(id, {}).values()) for id in ids))
+        returners = [member for member in present if member.returns_in(self.round)]
+        with self.timed("evaluate"):
+            for client, splits in self._call("score", returners, ["test"], False).items():
+                self.ledger.rejoin(client, splits["test"]["score"])
 
     def _train_and_aggregate(self, present: list[Member]) -> None:
         if self.setup.scenario.eval.flops:
             self.ledger.count("flops", sum(self._call("flops", present).values()))
         ids, round = [member.id for member in present], self.round
-        piecemeal = pieces.bytes_up(self.method, len(ids))
+        piecemeal = 0 if self._has_statistics else pieces.bytes_up(self.method, len(ids))
         with self.timed("train"):
             trained = self._call("train", present, not piecemeal)
         uploads = {client: upload for client, (_, upload) in trained.items()}
@@ -94,6 +105,11 @@ class Rounds:
         self._deliver({client: downloads.get(client, {}) for client in ids})
         self._evaluate(present, "after-aggregation")
 
+    @cached_property
+    def _has_statistics(self) -> bool:
+        network = self.method.initial_network(self.setup.members[0].task)
+        return batch_norm.is_trained(network.train())
+
     def _serve(self, purpose: str, step: Callable[[Method], Downloads]) -> Downloads:
         if self.setup.scenario.eval.flops:
             with self._seeded(purpose):
@@ -102,7 +118,10 @@ class Rounds:
             return step(self.method)
 
     def _deliver(self, downloads: Downloads) -> None:
-        self.ledger.count("bytes_down", _bytes(downloads))
+        """A tensor that replaces an unused one, or an unused step, is counted in its place."""
+        for client, message in downloads.items():
+            unused = self._unused.setdefault(client, {})
+            unused |= {name.removesuffix(STEP): tensor.nbytes for name, tensor in message.items()}
         with self.timed("download"):
             self.clients.call("receive", self.round, {c: (m,) for c, m in downloads.items()})
 
@@ -126,18 +145,19 @@ class Rounds:
                     self._on_final(client, round)
 
     def _revisit_those_who_left(self) -> None:
-        """Their download is a measurement, so its bytes are not counted."""
-        for member in self.setup.members:
-            if member.last < self.round:
-                with self._seeded("welcome"):
-                    download = self.method.welcome(member.id)
-                self.clients.call("receive", self.round, {member.id: (download,)})
-        self._measure_forgetting([m for m in self.setup.members if m.last < self.round], whole=True)
+        gone = [member for member in self.setup.members if member.last < self.round]
+        for client, score in self._score_on_rejoining(gone).items():
+            self.ledger.rejoin(client, score)
 
-    def _measure_forgetting(self, members: list[Member], whole: bool) -> None:
-        with self.timed("evaluate"):
-            for client, splits in self._call("score", members, ["test"], whole).items():
-                self.ledger.rejoin(client, splits["test"]["score"])
+    def _score_on_rejoining(self, members: list[Member]) -> dict[int, float]:
+        """What each would score if it rejoined now. No client changes, and no byte is counted."""
+        with self.timed("evaluate"), self._seeded("welcome"):
+            arguments = {
+                member.id: (["test"], member.last <= self.round, self.method.welcome(member.id))
+                for member in members
+            }
+            scores = self.clients.call("score", self.round, dict(arguments))
+        return {client: splits["test"]["score"] for client, splits in scores.items()}
 
     def _call(self, action: str, members: Sequence[Member], *values: Any) -> dict[int, Any]:
         return self.clients.call(action, self.round, {member.id: values for member in members})

@@ -32,6 +32,9 @@ class Member:
     def last(self) -> int:
         return self.ranges[-1][1]
 
+    def is_due(self, round: int) -> bool:
+        return any(first <= round <= last for first, last in self.ranges)
+
     def goes_away_after(self, round: int) -> bool:
         return any(round == last for _, last in self.ranges)
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from fedtap.data.curriculum import Curriculum
 from fedtap.data.settings import DataSettings
 from fedtap.methods.settings import MethodSettings
+from fedtap.models import batch_norm
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import Network, Output, seeded
@@ -28,6 +29,9 @@ Pieces = Callable[[str, list[int]], Iterator[tuple[slice, list[Tensor]]]]
 
 STEP = ".step"
 """A download named `PART.step` is added to the weights with which the client began the round."""
+
+STATISTICS = ".statistics"
+"""`PART.statistics` holds the running means and variances of that part's batch norm."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Federation:
     """Gives `model.encoder` as a frozen ViT, the same one to all clients of an actor."""
     surrogate: Callable[[Network, np.ndarray], list[Batch]] | None = None
     """The server's images of the classes in a mask, as this network takes them."""
+    is_due: Callable[[int, int], bool] = lambda client, round: True
+    """Whether a client is meant to take part in a round. One that drops out of it still is."""
 
 
 class Client(Protocol):
@@ -100,6 +106,8 @@ class Method:
     """The parts of the network that leave a client. All others are private."""
     reports: ClassVar[tuple[str, ...]] = ()
     """The names of anything else that a client uploads."""
+    shares_statistics: bool = False
+    """Whether the batch-norm statistics that training changes travel with the shared parts."""
     tracks: ClassVar[tuple[str, ...]] = ("main",)
     """The networks that a client trains. The first is exchanged and the last is scored."""
     keeps_start: ClassVar[bool] = True
@@ -175,6 +183,9 @@ class Method:
                 weights[name].copy_(value)
             elif part in weights.parts:
                 torch.add(client.start[part], value.to(weights.vector.device), out=weights[part])
+            elif name.endswith(STATISTICS):
+                module = client.learner.network.get_submodule(name.removesuffix(STATISTICS))
+                batch_norm.load_statistics(module, value)
             else:
                 client.memory[name] = value.to(client.device, copy=True)
 
@@ -188,4 +199,15 @@ class Method:
 
     def upload(self, client: Client) -> Message:
         """Each shared part's update ΔW: trained minus round-start weights (FedTAP's Eq. 1)."""
-        return {part: client.learner.weights[part] - client.start[part] for part in self.shares}
+        updates = {part: client.learner.weights[part] - client.start[part] for part in self.shares}
+        return updates | self.statistics(client)
+
+    @final
+    def statistics(self, client: Client) -> Message:
+        """The batch-norm statistics that a client uploads, if any."""
+        network = client.learner.network.train()
+        return {
+            part + STATISTICS: batch_norm.statistics(module)
+            for part in (self.shares if self.shares_statistics else ())
+            if batch_norm.is_trained(module := network.get_submodule(part))
+        }

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from fedtap.methods.base import Message, Method, Pieces
+from fedtap.methods.base import STATISTICS, Message, Method, Pieces
 from fedtap.methods.settings import FedAvgSettings
 from fedtap.methods.vectors import mean
 
@@ -14,6 +14,7 @@ class Averaging(Method):
     """Keeps one global copy of each shared part per group of clients, moved by their mean."""
 
     keeps_start = False
+    shares_statistics = True
 
     def group(self, client: int, part: str) -> str:
         """Clients with the same answer share this part."""
@@ -25,12 +26,19 @@ class Averaging(Method):
             self.state[part][group] = self.initial[part].clone()
 
     def welcome(self, client: int) -> Message:
-        return {part: self.state[part][self.group(client, part)] for part in self.shares}
+        return {
+            name: self.state[name][group]
+            for part in self.shares
+            for name in (part, part + STATISTICS)
+            if (group := self.group(client, part)) in self.state.get(name, ())
+        }
 
     def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
         for part, group, members in self._groups(list(uploads)):
             step = mean([uploads[client][part] for client in members])
             self.state[part][group] = step.add_(self.state[part][group])
+            if (name := part + STATISTICS) in uploads[members[0]]:
+                self.state.setdefault(name, {})[group] = mean([uploads[c][name] for c in members])
         return {client: Averaging.welcome(self, client) for client in uploads}
 
     @property

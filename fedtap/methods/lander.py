@@ -67,7 +67,8 @@ class LANDER(Averaging):
     def open_round(
         self, round: int, participants: Sequence[int], arrivals: Sequence[int]
     ) -> dict[int, Message]:
-        active = sorted({self.federation.client_tasks[client] for client in participants})
+        tasks = enumerate(self.federation.client_tasks)
+        active = sorted({task for client, task in tasks if self.federation.is_due(client, round)})
         if self.state["trained"] and active != self.state["active"]:
             self._snapshot(round)
         self.state["active"] = active

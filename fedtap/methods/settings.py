@@ -14,6 +14,11 @@ COARSEST = 4
 class MethodSettings(Settings):
     name: str = "fedtap"
 
+    def idle_if(self, cause: str, holds: bool, *keys: str) -> dict[str, str]:
+        """For `idle`: these keys, if the value of the key `cause` leaves them nothing to do."""
+        reason = f"it does nothing with method.{cause}={str(getattr(self, cause)).lower()}"
+        return dict.fromkeys(keys if holds else (), reason)
+
 
 CentralSettings = LocalSettings = FedAvgEncoderSettings = MethodSettings
 
@@ -77,3 +82,6 @@ class FedTASettings(MethodSettings):
     """A prototype freezes once its mean similarity is this low."""
     freeze_after: PositiveInt = 4
     """It also freezes after this many rounds of its task."""
+
+    def idle(self) -> dict[str, str]:
+        return self.idle_if("contrastive_weight", not self.contrastive_weight, "temperature")

@@ -16,6 +16,7 @@ from fedtap.results.store import Store
 from fedtap.results.tables import create_tables, write_run
 
 DRIFTING = "drift={classes: {start: 3, end: 3}, appearance: {}}", "data.partition=dirichlet"
+DROPPING = "clients_per_task=3", "dropout=0.5", "eval.every=0"
 
 
 @pytest.fixture(scope="module")
@@ -64,10 +65,23 @@ def test_forgetting_is_the_drop_from_going_away_to_the_rejoin_download(results, 
     values = results.metrics.query("split == 'test'").set_index(["metric", "round", "client"])[
         "value"
     ]
-    drops = [values["score", 2, c] - values["rejoin_score", 5, c] for c in (0, 1, 6, 7)]
+    drops = [values["leave_score", 2, c] - values["rejoin_score", 5, c] for c in (0, 1, 6, 7)]
     assert values["forgetting"].sort_index().tolist() == drops and any(drops)
     assert results.runs.loc[0, "forgetting"] == pytest.approx(np.mean(drops))
     assert run_tiny("method.name=local").runs.loc[0, "forgetting"] == 0
+
+
+@pytest.mark.parametrize("method", ["fedavg", "fedavg-encoder", "ditto", "fedhca2"])
+def test_each_download_is_counted_once_whoever_drops_out(method, run_tiny):
+    rounds = run_tiny(f"method.name={method}", "tasks={sal: active}", *DROPPING).rounds
+    assert rounds["participants"].min() < 3
+    first = 1 if method == "fedhca2" else 0  # its clients begin with their own decoders
+    assert rounds["bytes_down"][first:].tolist() == rounds["bytes_up"][first:].tolist()
+
+
+def test_a_batch_that_batch_norm_cannot_train_on_is_refused(run_tiny, staged):
+    with pytest.raises(fedtap.InputError, match=r"train.batch_size=1: batch norm cannot"):
+        run_tiny("method.name=fedavg", "train.batch_size=1", scenario=staged)
 
 
 def test_plain_pandas_reads_every_table(results, folder):

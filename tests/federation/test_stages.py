@@ -118,7 +118,7 @@ def test_retention_by_hand(staged):
     assert values("spatial_retention") == [75, 50, 150]
     assert values("local_accuracy") == [40, 0, 50, 20]
     assert values("seen_accuracy_aware") == [60, 20, 30, 40]
-    assert rounds.ledger.final_score("test") == (30 + 10 + 25 + 30) / 4
+    assert rounds.ledger.final_score("test") == (30 + 10 + (5 + 25) / 2 + (10 + 30) / 2) / 4
 
 
 def test_measuring_more_changes_no_result(run_staged):
@@ -137,7 +137,7 @@ def test_the_report_of_two_methods(run_staged, tmp_path):
     results = fedtap.load_results(tmp_path)
     plain = results.select(results.runs.run_id[:2])
     table = analysis.retention(plain).set_index("column")["mean"]
-    assert table["Accuracy"] == approx(plain.runs.score.mean())
+    assert table["All stages so far"] == approx(plain.runs.score.mean())
     assert table["Accuracy, stage known"] > 90  # the classes are plain colours
     kept = plain.metrics.query("split == 'test' and metric == 'temporal_retention'").value
     assert table["Temporal retention"] == approx(kept.mean())

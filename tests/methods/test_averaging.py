@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from fedtap.models.batch_norm import statistics
+
 
 def test_fedavg_moves_both_parts_by_the_mean_update(toy_server, uploads):
     server = toy_server("fedavg", ["a", "b", "b"])
@@ -78,3 +80,22 @@ def test_a_ditto_newcomer_starts_from_the_global_encoder_and_a_returner_from_its
     assert torch.equal(run.clients[1].scored.weights["encoder"], common)
     assert torch.equal(run.clients[0].learner.weights["encoder"], common)
     assert torch.equal(run.clients[0].scored.weights["encoder"], own)
+
+
+@pytest.mark.parametrize(
+    "name", ["fedavg", "fedavg-encoder", "fedprox", "ditto", "fedta", "fedtap"]
+)
+def test_the_statistics_that_a_shared_encoder_trains_are_averaged(name, by_hand):
+    run = by_hand(name, "model.encoder=test_resnet", "model.pretrained=false")
+    run.play(0, 2)
+    one, other = (run.uploads[client]["encoder.statistics"] for client in (0, 2))
+    assert not torch.equal(one, other)
+    run.open(0, 1, 2)
+    for client in run.clients[:3]:
+        torch.testing.assert_close(statistics(client.learner.network.encoder), (one + other) / 2)
+
+
+def test_frozen_statistics_do_not_travel(by_hand):
+    run = by_hand("fedavg-encoder", "model.encoder=resnet18.a1_in1k")
+    run.play(0)
+    assert list(run.uploads[0]) == ["encoder"]

@@ -162,7 +162,11 @@ def test_only_what_is_declared_leaves_a_client(name, inline):
     method = open_plan(run.plan).method()
     assert "head" not in method.shares
     for _, _, upload in run.tap.up:
-        assert set(method.shares) <= set(upload) <= {*method.shares, *method.reports}
+        assert (
+            set(method.shares)
+            <= set(upload)
+            <= {*method.shares, *method.reports, "encoder.statistics"}
+        )
         assert all(upload[part].shape == method.initial[part].shape for part in method.shares)
     for action, before, after, answer in run.tap.heads:
         if action == "train":
@@ -180,10 +184,21 @@ def test_only_training_changes_a_head(name, inline):
 @every_method
 def test_reported_bytes_are_those_of_the_messages(name, inline):
     run = inline(name)
-    for row in run.results.rounds.itertuples():
-        for log, reported in ((run.tap.up, row.bytes_up), (run.tap.down, row.bytes_down)):
-            messages = [m for round, c, m in log if round == row.round and c in row.clients]
-            assert reported == sum(t.nbytes for message in messages for t in message.values())
+    rounds = run.results.rounds
+    for row in rounds.itertuples():
+        messages = [m for round, _, m in run.tap.up if round == row.round]
+        assert row.bytes_up == sum(t.nbytes for message in messages for t in message.values())
+    sent = sum(t.nbytes for _, _, message in run.tap.down for t in message.values())
+    assert sent / 2 <= rounds.bytes_down.sum() <= sent
+
+
+@every_dense_method
+@pytest.mark.parametrize("when", ["before-aggregation", "after-aggregation"])
+def test_nothing_is_forgotten_while_nobody_trains(name, when, prepare):
+    tasks = "tasks={sal: [[1, 1], [3, 3]], semseg: [[1, 1], [3, 3]], depth: [[1, 1], [3, 3]]}"
+    run = prepare(name, tasks, "rounds=4", f"eval.when={when}", "train.samples_per_round=4")
+    forgetting = finish(run, Host).metrics.query("metric == 'forgetting'")
+    assert forgetting.value.tolist() == [0] * 6
 
 
 @every_method
@@ -223,7 +238,7 @@ def test_a_saved_classifier_reproduces_its_score(name, inline):
     data, indices = setup.dataset.train, setup.division.lessons[1][-1].test
     guesses = model([data.get("image", index) for index in indices]).argmax(dim=1)
     hits = [f"/{model.classes[g]}/" in data.ids[i] for g, i in zip(guesses, indices, strict=True)]
-    scores = run.results.metrics.query("client == 1 and split == 'test' and metric == 'score'")
+    scores = run.results.metrics.query("client == 1 and split == 'test' and metric == 'accuracy'")
     assert scores.value.iloc[-1] == pytest.approx(100 * sum(hits) / len(hits))
 
 

@@ -125,7 +125,8 @@ def test_the_first_penalty_is_five_times_the_bounding_loss(by_hand):
 
 
 def test_each_thing_is_downloaded_only_when_it_is_new_to_the_client(by_hand):
-    run = by_hand("lander", "method.image_size=12", "train.samples_per_round=4")
+    tasks = "tasks={depth: [[1, 2]], normals: [[5, 5]], sal: active}"
+    run = by_hand("lander", tasks, "method.image_size=12", "train.samples_per_round=4")
     replay = {"teacher", "images", "projection/sal"}
     assert set(run.play(0, 2)[2]) == {"encoder", "projection", "name", "anchors/sal"}
     assert run.play(0, 2)[2] == {}
@@ -151,7 +152,11 @@ def test_projections_are_averaged_within_a_task(by_hand):
 
 def test_replay_holds_the_encoder_near_the_teacher(by_hand):
     def drift(weight):
-        run = by_hand("lander", f"method.replay_weight={weight}", "train.samples_per_round=16")
+        settings = (
+            "tasks={depth: [[1, 1]], normals: new, sal: active}",
+            "train.samples_per_round=16",
+        )
+        run = by_hand("lander", f"method.replay_weight={weight}", *settings)
         run.play(0, 2)
         teacher = Teacher(run.method.initial_network("sal").encoder)
         sent = run.open(2)[2]
@@ -168,3 +173,10 @@ def test_the_decoder_is_conditioned_on_the_tasks_name(by_hand):
     run.open(2)
     expected = text.embed(MODEL, ["salient object detection"]) * 384**0.5
     torch.testing.assert_close(run.clients[2].model()["task"], expected)
+
+
+def test_drop_out_is_no_change_of_tasks(by_hand):
+    run = by_hand("lander", "tasks={sal: active, depth: active}")
+    for present in ([0, 1], [0], [0, 1]):
+        run.play(*present)
+    assert "teacher" not in run.server.state["shelf"]

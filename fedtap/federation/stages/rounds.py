@@ -21,7 +21,7 @@ class StagedRounds(Rounds):
             stages = list(range(stage + 1)) if is_after else sorted({0, stage})
             record = self._record_global if is_after else self._record_local
         elif is_after and every and self.round % every == 0:
-            stages, record = [stage], self._record_curve
+            stages, record = list(range(stage + 1)), self._record_curve
         else:
             return
         with self.timed("evaluate"):
@@ -54,14 +54,15 @@ class StagedRounds(Rounds):
     def _record_curve(
         self, client: int, split: str, view: str, accuracies: Sequence[float]
     ) -> None:
-        self._record(client, split, view, {"accuracy": accuracies[-1]}, final=False)
+        metrics = {"accuracy": accuracies[-1], "seen_accuracy": fmean(accuracies)}
+        self._record(client, split, view, metrics, final=False)
 
     def _record(
         self, client: int, split: str, view: str, metrics: dict[str, float], final: bool
     ) -> None:
         named = {name + view: value for name, value in metrics.items()}
-        if "accuracy" in named:
-            named["score"] = named["accuracy"]
+        if "seen_accuracy" in named:
+            named["score"] = named["seen_accuracy"]
         self.ledger.measure(client, split, named, final)
 
     def _local_accuracies(self, client: int, split: str, view: str) -> list[float]:

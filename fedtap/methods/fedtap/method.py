@@ -1,6 +1,7 @@
 """FedTAP's round on the server. Clients train plainly, and their tasks are never looked at."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fedtap.errors import InputError
-from fedtap.methods.base import STEP, Client, Message, Method, Observation
+from fedtap.methods.base import STATISTICS, STEP, Client, Federation, Message, Method, Observation
 from fedtap.methods.fedtap import pga, tpl
 from fedtap.methods.fedtap.memory import Memory
 from fedtap.methods.fedtap.pool import Pool
@@ -24,6 +25,7 @@ from fedtap.methods.fedtap.projection import (
 )
 from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralFedTAPSettings
 from fedtap.methods.fedtap.whitening import whiten_all
+from fedtap.methods.vectors import mean
 from fedtap.seeding import generator
 
 DEFAULT_PATIENCE = 0.45
@@ -40,6 +42,10 @@ class FedTAP(Method):
     options: FedTAPSettings
     shares = ("encoder", "decoder")
 
+    def __init__(self, options: FedTAPSettings, federation: Federation) -> None:
+        super().__init__(options, federation)
+        self.shares_statistics = options.apply_to == "start"  # only then is the encoder shared
+
     def check(self) -> None:
         if self.options.projection == "dense":
             row = 4 * sum(len(self.initial[part]) for part in self.shares)
@@ -55,6 +61,7 @@ class FedTAP(Method):
         self.state = {
             "encoder": self.initial["encoder"].clone(),
             "pools": {name: asdict(Pool.empty(self.options.d)) for name in self._pools},
+            "statistics": {},
             "moved": {},
             "memory": asdict(Memory()),
         }
@@ -70,7 +77,17 @@ class FedTAP(Method):
         encoder, remembered = self.state["encoder"], Memory(**self.state["memory"]).of(client)
         if remembered is not None:
             encoder = encoder.lerp(remembered, self.options.recall)
-        return {"encoder": encoder}
+        return {"encoder": encoder, **self.state["statistics"]}
+
+    def open_round(
+        self, round: int, participants: Sequence[int], arrivals: Sequence[int]
+    ) -> dict[int, Message]:
+        """A client that has merely dropped out for a while catches up with the shared encoder."""
+        downloads = super().open_round(round, participants, arrivals)
+        for client, download in downloads.items():
+            if download and self.federation.is_due(client, round - 1):
+                download["encoder"] = self.state["encoder"]
+        return downloads
 
     def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
         options, clients = self.options, list(uploads)
@@ -103,8 +120,10 @@ class FedTAP(Method):
             decoder.follow(decoder_steps, replacing=options.apply_to == "start")
 
         encoders = self._advance(encoder_step, clients, z, round)
+        if (name := "encoder" + STATISTICS) in uploads[clients[0]]:
+            self.state["statistics"] = {name: mean([upload[name] for upload in uploads.values()])}
         return {
-            client: encoders[client] | {"decoder" + STEP: step}
+            client: encoders[client] | {"decoder" + STEP: step} | self.state["statistics"]
             for client, step in zip(clients, decoder_steps, strict=True)
         }
 

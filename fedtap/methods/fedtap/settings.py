@@ -2,19 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    PositiveInt,
-    SerializerFunctionWrapHandler,
-    model_serializer,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from fedtap.methods.settings import MethodSettings, Share
-
-CUMULATIVE_ONLY = ("kin", "encoder_gain", "spectral_power", "recall")
 
 
 class FedTAPSettings(MethodSettings):
@@ -72,11 +62,23 @@ class FedTAPSettings(MethodSettings):
         projection = values.get("projection", cls.model_fields["projection"].default)
         return {"d": 1024, **values} if projection == "cumulative" else values
 
-    @model_serializer(mode="wrap")
-    def _without_idle_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """They would otherwise set runs apart that are the same."""
-        idle = () if self.projection == "cumulative" else CUMULATIVE_ONLY
-        return {key: value for key, value in dump(self).items() if key not in idle}
+    def idle(self) -> dict[str, str]:
+        idle, losses = self.idle_if, ("diversity_loss", "sparsity_loss", "sparsity_sign")
+        ours = "kin", "encoder_gain", "spectral_power", "recall"
+        return (
+            idle("projection", self.projection != "cumulative", *ours)
+            | idle("projection", self.projection == "dense", "ridge")
+            | idle("rejoin", self.rejoin == "keep", "recall")
+            | idle("top_k", self.top_k is not None, "tau_k")
+            | idle("sparsity_loss", not self.sparsity_loss, "sparsity_sign")
+            | idle("tpl", not self.tpl, "tpl_steps", "tpl_rate", "alignment", *losses)
+            | idle("addition", not self.addition, "delta_add")
+            | idle("prune_idle", not self.prune_idle, "patience")
+            | idle("pruning", not self.pruning, "prune_idle", "patience")
+            | idle(
+                "apa", not self.apa, "addition", "delta_add", "pruning", "prune_idle", "patience"
+            )
+        )
 
 
 class LiteralFedTAPSettings(FedTAPSettings):

@@ -3,9 +3,9 @@
 from typing import Any, ClassVar
 
 from fedtap.methods.base import Client, Message
-from fedtap.methods.blocks.batch_norm import load_statistics, statistics
 from fedtap.methods.incremental.base import StagedMethod, data_shares
 from fedtap.methods.vectors import combine
+from fedtap.models.batch_norm import load_statistics, statistics
 
 
 class FedAvg(StagedMethod):

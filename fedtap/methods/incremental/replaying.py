@@ -9,11 +9,11 @@ from torch import Tensor
 from fedtap.data.augment import MEAN, STD
 from fedtap.errors import InputError
 from fedtap.methods.base import Message
-from fedtap.methods.blocks.batch_norm import layers, recording
 from fedtap.methods.blocks.generator import Generator
 from fedtap.methods.incremental.settings import ReplayingSettings
 from fedtap.methods.incremental.taught import Taught
 from fedtap.methods.settings import COARSEST
+from fedtap.models.batch_norm import layers, recording
 
 
 class Replaying(Taught):

@@ -46,6 +46,9 @@ class TARGETSettings(ReplayingSettings):
     student_steps: PositiveInt = 400
     """After each further batch."""
 
+    def idle(self) -> dict[str, str]:
+        return self.idle_if("batches", self.batches <= self.warm_up_batches, "student_steps")
+
 
 class MFCLSettings(ReplayingSettings):
     noise_width: PositiveInt = 1000
@@ -120,3 +123,13 @@ class FedTASettings(FusingSettings):
     """Selective input knowledge fusion, or else a weighted average of prompts and keys."""
     bgps: bool = True
     """Best global prototype selection, or else the mean of the uploads, never frozen."""
+
+    def idle(self) -> dict[str, str]:
+        idle, freezing = self.idle_if, ("threshold", "freeze_after")
+        anchoring = "anchors", "anchor_epochs", "temperature", "contrastive_weight", "bgps"
+        return (
+            idle("sikf", not self.sikf, "fusion_epochs", "fusion_lr")
+            | idle("bgps", not self.bgps, *freezing)
+            | idle("contrastive_weight", not self.contrastive_weight, "temperature")
+            | idle("tail_anchor", not self.tail_anchor, *anchoring, *freezing)
+        )

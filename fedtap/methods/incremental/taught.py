@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from fedtap.methods.base import Client, Message
-from fedtap.methods.blocks.batch_norm import load_statistics, statistics
 from fedtap.methods.blocks.distillation import Teacher, distil
 from fedtap.methods.incremental.fedavg import FedAvg
+from fedtap.models.batch_norm import load_statistics, statistics
 from fedtap.models.classifier import Classifier
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network, Output

@@ -209,7 +209,7 @@ def test_the_server_knows_where_each_decoder_is_and_draws_kin_together(apply_to)
 def test_the_default_keeps_the_encoder_a_decoder_per_client_and_a_small_pool():
     method = server(width=50_000)
     method.aggregate(1, random_uploads(np.random.default_rng(0), [0], 50_000))
-    assert set(method.state) == {"encoder", "moved", "memory", "pools"}
+    assert set(method.state) == {"encoder", "statistics", "moved", "memory", "pools"}
     assert method.state["pools"]["shared"]["vectors"].shape == (10, 1024)
 
 
@@ -247,3 +247,10 @@ def test_each_switch_changes_the_outcome(change, outcome, default_outcome):
         assert outcome(change, "method.patience=3") != outcome("method.patience=3")
     else:
         assert outcome(change) != default_outcome
+
+
+def test_drop_out_recalls_nothing(run_tiny):
+    dropping = "tasks={sal: active, depth: active}", "rounds=8", "dropout=0.5", "eval.every=0"
+    recalling, plain = (run_tiny(*dropping, f"method.recall={share}") for share in (0.9, 0.1))
+    assert recalling.rounds["participants"].min() < 2
+    assert recalling.metrics["value"].tolist() == plain.metrics["value"].tolist()

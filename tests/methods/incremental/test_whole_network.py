@@ -9,10 +9,10 @@ from scipy.ndimage import gaussian_filter
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 
-from fedtap.methods.blocks.batch_norm import layers, recording, statistics
 from fedtap.methods.blocks.generator import moments
 from fedtap.methods.incremental.mfcl import gaussian_divergence, roughness, sameness
 from fedtap.methods.incremental.target import disagreement
+from fedtap.models.batch_norm import layers, recording, statistics
 
 approx = pytest.approx
 

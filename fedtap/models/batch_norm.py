@@ -12,6 +12,11 @@ def layers(network: nn.Module) -> list[Any]:
     return [m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
 
 
+def is_trained(network: nn.Module) -> bool:
+    """Whether a forward pass would now change any statistics."""
+    return any(layer.training and layer.track_running_stats for layer in layers(network))
+
+
 def statistics(network: nn.Module) -> Tensor:
     """2×channels: a copy of the means and the variances, layer after layer."""
     found = [torch.stack([layer.running_mean, layer.running_var]) for layer in layers(network)]
