@@ -86,7 +86,8 @@ def test_a_batch_that_batch_norm_cannot_train_on_is_refused(run_tiny, staged):
 
 def test_plain_pandas_reads_every_table(results, folder):
     for table in ("runs", "metrics", "rounds", "prototypes"):
-        pd.testing.assert_frame_equal(pd.read_parquet(folder / table), getattr(results, table))
+        loaded = getattr(results, table).drop(columns="requested", errors="ignore")
+        pd.testing.assert_frame_equal(pd.read_parquet(folder / table), loaded)
     run = results.runs.iloc[0]
     assert (run["status"], run["M"], run["tau_k"], run["delta_add"]) == ("done", 10, 0.7, 0.3)
 
@@ -95,7 +96,7 @@ def test_the_recorded_config_is_the_whole_run(results, folder, capsys):
     (folder / "again.yaml").write_text(results.runs.loc[0, "config"])
     again = fedtap.run(folder / "again.yaml", out=folder)
     assert "already done" in capsys.readouterr().err
-    pd.testing.assert_frame_equal(again.runs, results.runs)
+    pd.testing.assert_frame_equal(*(r.runs.drop(columns="requested") for r in (again, results)))
 
 
 def test_prototypes_keep_their_ids_and_name_who_selected_them(results):
