@@ -1,8 +1,9 @@
 """The base of every group of settings, and the wording of its errors."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +19,18 @@ from fedtap.errors import InputError, suggest
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 """A path as typed, made absolute so that it means the same in every actor."""
+
+
+class Written(str):
+    """Text from a file. If it turns out to be a path, it starts from that file's folder."""
+
+    folder: Path
+
+
+def absolute(path: str | os.PathLike[str], beside: object = None) -> Path:
+    """From the folder where it, or the text `beside` it, was written; else from the current one."""
+    folder = getattr(beside or path, "folder", Path())
+    return (folder / os.path.expanduser(path)).resolve()  # noqa: PTH111 (raises on ~typo)
 
 
 class Placement:
@@ -49,7 +62,14 @@ class Settings(BaseModel):
             raise InputError(_describe(error.errors()[0])) from None
 
     def idle(self) -> dict[str, str]:
-        """The keys that do nothing beside this group's other values, each with the reason."""
+        """The keys that do nothing beside this group's other values, each with the reason.
+
+        A key may be dotted. One that starts with a slash is the scenario's: `/train.weight_decay`.
+        """
+        return {}
+
+    def unset_means(self, scenario: Any) -> dict[str, Any]:
+        """What null stands for, by key. That value is stored as null, so both are one run."""
         return {}
 
     @classmethod
@@ -76,11 +96,23 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+    def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and annotation not in (bool, bool | None, Any):
             return f"{value}".lower()  # as text, it fails wherever a number or a group is due
-        return value
+        return _with_absolute_paths(value) if _holds_paths(annotation) else value
+
+
+def _holds_paths(annotation: Any) -> bool:
+    return annotation is Path or any(map(_holds_paths, get_args(annotation)))
+
+
+def _with_absolute_paths(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_absolute_paths(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_absolute_paths, value))
+    return absolute(value) if isinstance(value, str | Path) else value
 
 
 def _describe(error: Mapping[str, Any]) -> str:

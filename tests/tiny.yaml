@@ -6,4 +6,4 @@ tasks: {sal: active, semseg: inactive, depth: left, normals: new}
 data: {size: [16, 16], train_images: 60, test_images: 12}
 model: {decoder_width: 4, embedding_width: 8}
 train: {lr: 0.008, samples_per_round: 8}
-eval: {every: 2, subset: 4, thresholds: 5}
+eval: {every: 2, subset: 4}

@@ -2,69 +2,111 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fedtap.config.files import find
+from fedtap.config.files import bundled, find
+from fedtap.config.idle import Resolved, settle, value_at
 from fedtap.config.text import Overrides, parse_overrides, read_yaml
-from fedtap.errors import InputError, suggest
+from fedtap.config.tree import assign
+from fedtap.errors import InputError
 from fedtap.federation.scenario import CHOSEN_BY_NAME, Scenario, registry_of
 from fedtap.registry import split_plugin
+from fedtap.settings import absolute
 
+LOCAL_ENCODER = "local-dir:"
 Layer = dict[str, Any]
 """Values by dotted key."""
+
+
+class Inherited(Layer):
+    """A bundled scenario, or one that fedtap stored. The user asked for none of its keys."""
 
 
 def load_scenario(
     scenario: str | os.PathLike[str] = "quick", overrides: Overrides = ()
 ) -> Scenario:
     """A bundled scenario or a file, with `key=value` texts or a mapping on top."""
-    return resolve([*read_layers(find("scenario", scenario)), flatten(parse_overrides(overrides))])
+    layers = [*read_layers(find("scenario", scenario)), flatten(parse_overrides(overrides))]
+    resolved = resolve(layers)
+    for refusal in unheeded(resolved, layers).values():
+        raise InputError(refusal)
+    return resolved.scenario
 
 
 def read_layers(path: Path, extending: tuple[Path, ...] = ()) -> list[Layer]:
     if path in extending:
         raise InputError(f"{extending[-1]}: extends={path.name} goes round in a circle")
-    content = {"name": path.stem} | read_yaml(path)
+    content = read_yaml(path)
+    is_stored = content.keys() | {"stages"} == Scenario.model_fields.keys()
     base = content.pop("extends", None)
     try:
         below = find("scenario", str(base), path.parent) if base else None
-        layer = flatten(content, path.parent)
+        layer = flatten({"name": path.stem} | content)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if is_stored or path in bundled("scenario").values():
+        layer = Inherited(layer)
     return [*(read_layers(below, (*extending, path)) if below else []), layer]
 
 
-def flatten(content: Mapping[Any, Any], folder: Path = Path()) -> Layer:
-    """Dotted keys, with paths made absolute from `folder`."""
+def flatten(content: Mapping[Any, Any]) -> Layer:
+    """Dotted keys. A list of tasks comes first, so that it erases no key beside it."""
     layer: Layer = {}
     for key, value in _leaves(content, ""):
         if key in layer:
             raise InputError(f"{key} is set twice, to {layer[key]} and to {value}")
-        layer[key] = anchor(key, value, folder)
-    return layer
+        layer[key] = anchor(key, value)
+    return dict(sorted(layer.items(), key=lambda item: item[0] != "tasks"))
 
 
-def anchor(key: str, value: Any, folder: Path) -> Any:
-    if key == "data.root" and isinstance(value, str | int | os.PathLike):
-        return str((folder / Path(str(value)).expanduser()).resolve())
-    if key.endswith((".name", ".kind")) and isinstance(value, str):
-        location, _ = split_plugin(value)
-        if location.endswith(".py"):
-            return str((folder / Path(location).expanduser()).resolve()) + value[len(location) :]
+def anchor(key: str, value: Any) -> Any:
+    """Makes a path absolute where a name could stand instead. `Settings` does so for the rest."""
+    if not isinstance(value, str):
+        return value
+    if key.endswith((".name", ".kind")) and (location := split_plugin(value)[0]).endswith(".py"):
+        return f"{absolute(location, value)}{value.removeprefix(location)}"
+    if key.endswith(".encoder") and value.startswith(LOCAL_ENCODER):
+        return f"{LOCAL_ENCODER}{absolute(value.removeprefix(LOCAL_ENCODER), value)}"
+    if key == "method.text_model" and (value.startswith((".", "~")) or absolute(value).is_dir()):
+        return str(absolute(value))
     return value
 
 
-def resolve(layers: Sequence[Layer], rivals: Iterable[Layer] = ()) -> Scenario:
+def resolve(layers: Sequence[Layer], rivals: Iterable[Layer] = ()) -> Resolved:
     """Merge and validate. `rivals` are the layers that other trials of a sweep have instead."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            _assign(merged, key, value)
+            assign(merged, key, value)
     _drop_foreign_keys("data", merged, layers, rivals)
     Scenario.parse(merged | {"method": {}})  # most errors show before a method imports torch
     _drop_foreign_keys("method", merged, layers, rivals)
-    return Scenario.parse(merged)
+    return settle(merged)
+
+
+def unheeded(
+    resolved: Resolved, layers: Sequence[Layer], rivals: Iterable[Layer] = ()
+) -> dict[str, str]:
+    """A refusal for each idle key that the user set, unless a higher layer made it idle."""
+    origins = {key: index for index, layer in enumerate(layers) for key in layer}
+    root = {key: layers[origins[key]][key] for key in origins.keys() & {"data.root"}}
+
+    def acts_in(key: str, lower: Sequence[Layer]) -> bool:
+        """Layers that make no scenario yet, even with the data's folder, get the benefit."""
+        for stack in (lower, [*lower, root]):
+            with suppress(InputError):
+                return not resolve(stack, rivals).reason(key)
+        return True
+
+    return {
+        key: f"{key}={layers[index][key]}: {reason}. Remove it."
+        for key, index in origins.items()
+        if (reason := resolved.reason(key)) and not isinstance(layers[index], Inherited)
+        if value_at(resolved.typed, key) != value_at(resolved.scenario, key)
+        if not any(acts_in(key, layers[:top]) for top in range(index + 1, len(layers)))
+    }
 
 
 def _leaves(content: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -83,21 +125,6 @@ def _leaves(content: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]
             raise InputError(f"{key} has no state. Write `{name}: active`, or remove the line.")
         else:
             yield f"{key}.presence" if is_task and value is not None else key, value
-
-
-def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
-    *path, last = key.split(".")
-    for name in path:
-        if not isinstance(tree.get(name), dict):
-            tree[name] = {}
-        tree = tree[name]
-    if path == ["tasks"] and value is None:
-        if tree.pop(last, None) is None:
-            raise InputError(f"{key}=null: there is no such task. {suggest(last, tree)}")
-    elif not isinstance(value, Mapping):
-        tree[last] = value
-    elif key == "tasks" or not isinstance(tree.get(last), dict):
-        tree[last] = {}  # a group with its defaults; a list of tasks replaces the one below it
 
 
 def _drop_foreign_keys(

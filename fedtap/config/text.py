@@ -9,12 +9,14 @@ from ruamel.yaml import YAML, MappingNode, Node, SequenceNode, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
 from fedtap.errors import InputError
+from fedtap.settings import Written
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 100_000
 """In one file, with every alias expanded."""
-TEXT_KEYS = ("name", "scenario", "data.root")
-"""Their overrides are taken as typed, even if they look like a number or a list."""
+TEXT_KEYS = ("name", "extends", "scenario", "data.root")
+"""Their values are taken as typed, even if they look like a number or a date."""
+NOT_TEXT = (":int", ":float", ":timestamp")
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -32,7 +34,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of `key: value`")
-    return content
+    return _written_in(path.parent.absolute(), content)
 
 
 def dump_yaml(content: Mapping[str, Any]) -> str:
@@ -46,16 +48,28 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     """Dotted keys with their values. A later one wins."""
     if isinstance(overrides, Mapping):
         return dict(overrides)
-    parsed = {}
+    parsed: dict[str, Any] = {}
     for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals and text):
             raise InputError(f"{override}: an override is written key=value, such as rounds=20")
+        parsed.pop(key, None)
         try:
             parsed[key] = text if key in TEXT_KEYS else _parse_value(text)
         except InputError as error:
             raise InputError(f"{key}={text}: {error}") from None
     return parsed
+
+
+def _written_in(folder: Path, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _written_in(folder, member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_written_in(folder, member) for member in value]
+    if isinstance(value, str):
+        value = Written(value)
+        value.folder = folder
+    return value
 
 
 def _parse_value(text: str) -> Any:
@@ -71,6 +85,7 @@ def _parse(text: str) -> Any:
             return None
         if _size(document, {}) > MAX_VALUES:
             raise InputError(f"its aliases expand to more than the limit of {MAX_VALUES:,} values")
+        _keep_as_typed(document, "")
         return yaml.constructor.construct_document(document)
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
@@ -80,6 +95,14 @@ def _parse(text: str) -> Any:
         raise InputError("it is nested too deeply, or an alias contains itself") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(str(error)) from None
+
+
+def _keep_as_typed(node: Node, key: str) -> None:
+    if isinstance(node, MappingNode):
+        for name, member in node.value:
+            _keep_as_typed(member, f"{key}.{name.value}")
+    elif key.removeprefix(".set")[1:] in TEXT_KEYS and str(node.tag).endswith(NOT_TEXT):
+        node.tag = "tag:yaml.org,2002:str"
 
 
 def _size(node: Node, known: dict[int, int]) -> int:

@@ -1,5 +1,6 @@
 """When a task or a client takes part: a named state, or ranges of rounds."""
 
+from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -60,6 +61,15 @@ def ranges(presence: str | Ranges, rounds: int) -> Ranges:
     if empty or any(before[1] + 1 >= after[0] for before, after in pairwise(spans)):
         raise ValueError(f"this state vanishes at rounds={rounds}; use rounds=3 or more")
     return spans
+
+
+def named(presence: str | Ranges, rounds: int) -> str | Ranges:
+    """The state that has exactly these ranges, if there is one."""
+    for name in STATES:
+        with suppress(ValueError):
+            if ranges(name, rounds) == presence:
+                return name
+    return presence
 
 
 def state(spans: Ranges, rounds: int) -> str:

@@ -1,7 +1,6 @@
 """Everything that describes one run."""
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -23,7 +22,7 @@ from fedtap.data.drift import Drift
 from fedtap.data.settings import DataSettings
 from fedtap.data.source import Source
 from fedtap.errors import InputError, suggest
-from fedtap.federation import presence
+from fedtap.federation import interplay, presence
 from fedtap.federation.settings import (
     Chance,
     ClientSettings,
@@ -43,11 +42,6 @@ CHOSEN_BY_NAME: dict[str, tuple[Registry, str]] = {
     "data": (SOURCES, DataSettings().name),
 }
 """The groups whose keys depend on their `name`, with its registry and default."""
-DENSE_ONLY = (
-    *("dropout", "drift", "data.partition", "model.decoder_width", "model.embedding_width"),
-    *("train.samples_per_round", "train.clock", "eval.subset", "eval.thresholds", "eval.when"),
-)
-"""Keys that would do nothing in a class-incremental scenario."""
 
 
 def registry_of(group: str, staged: bool) -> Registry:
@@ -101,6 +95,12 @@ class Scenario(Settings):
     def label_of(self, task: str) -> str:
         return self.tasks[task].label or task
 
+    def idle(self) -> dict[str, str]:
+        return interplay.idle(self)
+
+    def unset_means(self, scenario: "Scenario") -> dict[str, Any]:
+        return interplay.unset_means(self)
+
     @classmethod
     def _groups(cls) -> dict[str, type[Settings]]:
         return super()._groups() | {"method": METHODS.options(MethodSettings().name)}
@@ -121,9 +121,12 @@ class Scenario(Settings):
 
     @field_validator("tasks")
     @classmethod
-    def _alphabetical(cls, tasks: dict[str, TaskSettings]) -> dict[str, TaskSettings]:
-        """Clients are numbered in this order, so the order in the file changes nothing."""
-        return dict(sorted(tasks.items()))
+    def _in_one_spelling(
+        cls, tasks: dict[str, TaskSettings], info: ValidationInfo
+    ) -> dict[str, TaskSettings]:
+        """Clients are numbered alphabetically, so the order in the file changes nothing."""
+        rounds = info.data.get("rounds", 1)
+        return {name: task.plain(rounds) for name, task in sorted(tasks.items())}
 
     @model_serializer(mode="wrap")
     def _without_absent_stages(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -156,13 +159,6 @@ class Scenario(Settings):
             if index or task.presence != "active" or task.clients or task.dropout or task.drift:
                 reason = "stages have one task, whose clients are all active. Write {class: active}"
                 raise BadKey("tasks", name, reason)
-        for key in DENSE_ONLY:
-            *groups, last = key.split(".")
-            group = reduce(getattr, groups, self)
-            if (value := getattr(group, last)) != type(group).model_fields[last].default:
-                raise BadKey(
-                    key, value, "it does not apply to class-incremental scenarios. Unset it"
-                )
 
     def _check_client(self, key: str, client: ClientSettings) -> None:
         if client.presence:

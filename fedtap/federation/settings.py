@@ -1,6 +1,6 @@
 """The `train`, `eval`, `execution` and `tasks` settings."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from fedtap.data.drift import Drift
-from fedtap.federation.presence import Presence
+from fedtap.federation.presence import Presence, named
 from fedtap.settings import Placement, Settings
 
 Chance = Annotated[float, Field(ge=0, lt=1)]
@@ -71,6 +71,10 @@ class ClientSettings(Settings):
     dropout: Chance | None = None
     drift: Drift | None = None
 
+    def plain(self, rounds: int) -> Self:
+        """With the name of a state in place of its ranges."""
+        return self.model_copy(update={"presence": self.presence and named(self.presence, rounds)})
+
 
 class TaskSettings(ClientSettings):
     presence: Presence
@@ -83,3 +87,11 @@ class TaskSettings(ClientSettings):
     weight: PositiveFloat | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     """A plug-in's own settings."""
+
+    def plain(self, rounds: int) -> Self:
+        """Also without the clients for which nothing is set."""
+        clients = {at: c.plain(rounds) for at, c in self.clients.items() if c != ClientSettings()}
+        return super().plain(rounds).model_copy(update={"clients": clients})
+
+    def idle(self) -> dict[str, str]:
+        return {"options.weight": "it does nothing beside `weight`"} if self.weight else {}

@@ -17,6 +17,10 @@ class EncoderSettings(Settings):
     def has_weights(self) -> bool:
         return self.pretrained and self.encoder != SMALL
 
+    def idle(self) -> dict[str, str]:
+        reason = f"it does nothing for the encoder `{SMALL}`, which has no published weights"
+        return {"pretrained": reason} if self.encoder == SMALL else {}
+
 
 class ModelSettings(EncoderSettings):
     decoder_width: PositiveInt = 16

@@ -1,7 +1,6 @@
 """Reads the values that a tune space gives its keys, under `space` and under `cases`."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from fedtap.config import layers
@@ -13,33 +12,33 @@ Axes = dict[str, Any]
 METHOD = "method.name"
 
 
-def read_axes(content: Mapping[str, Any], folder: Path, prefix: str = "") -> Axes:
+def read_axes(content: Mapping[str, Any], prefix: str = "") -> Axes:
     axes: Axes = {}
     for name, axis in content.items():
         key = f"{prefix}{name}"
         if isinstance(axis, Mapping) and not axis.keys() & Range.model_fields.keys():
-            axes |= read_axes(axis, folder, f"{key}.")
+            axes |= read_axes(axis, f"{key}.")
         elif isinstance(axis, list | tuple):
-            axes[key] = [layers.anchor(key, value, folder) for value in axis]
+            axes[key] = [layers.anchor(key, value) for value in axis]
         else:
             axes[key] = axis
     return axes
 
 
-def read_cases(content: Any, folder: Path) -> list[Axes]:
+def read_cases(content: Any) -> list[Axes]:
     cases = content or []
     if not (isinstance(cases, list | tuple) and all(isinstance(c, Mapping) for c in cases)):
         raise InputError(f"cases={content}: expected lines of `- {{key: value, key: [values]}}`")
-    return [_read_case(dict(case), folder) for case in cases]
+    return [_read_case(dict(case)) for case in cases]
 
 
-def _read_case(case: Axes, folder: Path) -> Axes:
+def _read_case(case: Axes) -> Axes:
     """A single value stands for a list of one. A scenario's `tasks` are a single value."""
     if isinstance(case.get("tasks"), Mapping):
         case["tasks"] = [case["tasks"]]
     return {
-        key: axis if isinstance(axis, list | Mapping) else [layers.anchor(key, axis, folder)]
-        for key, axis in read_axes(case, folder).items()
+        key: axis if isinstance(axis, list | Mapping) else [layers.anchor(key, axis)]
+        for key, axis in read_axes(case).items()
     }
 
 

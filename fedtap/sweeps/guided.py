@@ -86,11 +86,16 @@ class GuidedSearch(Search):
             return None
 
     def _recall(self, row: Row) -> None:
-        """Take up a stored run's point, if it is one of this space with these settings."""
+        """Take up a stored run's point, if it is one of this space with these settings.
+
+        Listed values come from the space, where a relative path knows its folder.
+        """
         point = json.loads(row["point"] or "null")
         axes = self.space.axes
         if point is None or not all(key in axes and v in axes[key] for key, v in point.items()):
             return
+        listed = {key: axis for key, axis in axes.items() if isinstance(axis, list)}
+        point |= {key: axis[axis.index(point[key])] for key, axis in listed.items() if key in point}
         candidate = self._if_possible(self.space.first() | point)
         if candidate and any(plan.run_id == row["run_id"] for plan in candidate.plans):
             self._adopt(candidate)

@@ -64,7 +64,7 @@ class Search:
     def candidate(self, point: Point) -> Candidate:
         scenarios = [self.space.scenario(point, seed) for seed in self.space.settings.seeds]
         plans = [self._planner(scenario).on(self._device) for scenario in scenarios]
-        used = {key: value for key, value in point.items() if self.space.uses(plans[0].config, key)}
+        used = self.space.acting(point)
         return Candidate(used, tuple(replace(plan, point=used) for plan in plans))
 
     def add(self, candidate: Candidate) -> bool:

@@ -23,7 +23,7 @@ class Range(Settings):
     high: float
     log: bool = False
     whole: bool = False
-    """Whether the key takes only integers. This is worked out from the key."""
+    """Whether the key takes only integers. If false, the key's type decides."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -109,6 +109,13 @@ class SpaceSettings(Settings):
             raise BadKey(
                 "samples", self.samples, f"search={self.search} tries every value; set samples=null"
             )
+        if self.search_seed and not self.is_sampled:
+            reason = f"search={self.search} draws nothing. Remove it, or use `seeds`"
+            raise BadKey("search_seed", self.search_seed, reason)
+        if "tasks" not in self.set and any("tasks" in grid for grid in self.grids):
+            for key in (key for key in self.set if key.startswith("tasks.")):
+                reason = "the swept `tasks` would replace it. Write it into those"
+                raise BadKey(f"set.{key}", self.set[key], reason)
         if self.cases and self.search != "grid":
             raise BadKey("search", self.search, "`cases` are grids, so they need search=grid")
         cases = [("cases", case) for case in self.cases]

@@ -1,13 +1,14 @@
 """A tune space: its points, and the scenario at each."""
 
 import os
-from collections.abc import Iterator, Mapping
-from itertools import combinations, product
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, combinations, product, takewhile
 from typing import Any
 
 from fedtap.config import layers
 from fedtap.config.files import find
+from fedtap.config.idle import Resolved, value_at
 from fedtap.config.text import Overrides, parse_overrides, read_yaml
 from fedtap.errors import InputError
 from fedtap.federation.scenario import CHOSEN_BY_NAME, Scenario
@@ -16,6 +17,12 @@ from fedtap.seeding import generator
 from fedtap.sweeps.axes import narrow, read_axes, read_cases
 from fedtap.sweeps.settings import Range, SpaceSettings
 
+DRAWS_TRIED = 500
+"""Of a random or guided search, in looking for a point at which a key acts."""
+UNSWEPT = (
+    *("name", "eval.threads", "execution.mode", "execution.workers"),
+    *("execution.gpus_per_client", "execution.save_models", "execution.checkpoint_every"),
+)
 Point = dict[str, Any]
 """A value for each of some swept keys."""
 
@@ -35,12 +42,16 @@ class Space:
         self.examples = [self.scenario(point) for point in corners]
         """Between them these hold every listed value and each end of every range."""
         self._check_holdout()
-        self._check_cases()
+        self._check_keys_act()
         self._check_comparable()
 
     def scenario(self, point: Point, seed: int | None = None) -> Scenario:
-        seed = self.settings.seeds[0] if seed is None else seed
-        return layers.resolve([*self._layers, layers.flatten(point), {"seed": seed}], self._rivals)
+        return self._resolve(point, seed).scenario
+
+    def acting(self, point: Point) -> Point:
+        """Without the keys that are idle there, or that only another method or data set has."""
+        resolved = self._resolve(point)
+        return {key: value for key, value in point.items() if not _why_idle(resolved, key)}
 
     def points(self) -> Iterator[Point]:
         """All of them, except under Optuna, which chooses as it goes."""
@@ -63,16 +74,18 @@ class Space:
             )
         return point
 
-    def uses(self, config: Mapping[str, Any], key: str) -> bool:
-        """False for a key that only another of the swept methods or data sets has."""
-        group, _, rest = key.partition(".")
-        return not (group in CHOSEN_BY_NAME and rest) or rest.partition(".")[0] in config[group]
-
     def first(self) -> Point:
         """The point with each key's first value; one-at-a-time starts from the scenario's own."""
         if self.settings.search == "one-at-a-time":
             return {}
         return {key: _ends(axis)[0] for key, axis in self.settings.space.items()}
+
+    def _stack(self, point: Point, seed: int | None = None) -> list[layers.Layer]:
+        seed = self.settings.seeds[0] if seed is None else seed
+        return [*self._layers, layers.flatten(point) | {"seed": seed}]
+
+    def _resolve(self, point: Point, seed: int | None = None) -> Resolved:
+        return layers.resolve(self._stack(point, seed), self._rivals)
 
     def _corners(self) -> Iterator[Point]:
         """Every value of every key, with each of the methods."""
@@ -86,8 +99,8 @@ class Space:
         if not isinstance(axis, Range):
             return axis
         starts = [self.first() | rival for rival in self._rivals or [{}]]
-        values = [_value_at(self.scenario(start).model_dump(), key) for start in starts]
-        return axis.model_copy(update={"whole": any(type(value) is int for value in values)})
+        values = [value_at(self._resolve(start).typed, key) for start in starts]
+        return axis.model_copy(update={"whole": axis.whole or int in map(type, values)})
 
     def _check_holdout(self) -> None:
         methods = [scenario.method.name for scenario in self.examples]
@@ -103,17 +116,39 @@ class Space:
                 "Set data.holdout=0.1."
             )
 
-    def _check_cases(self) -> None:
-        for case, grid in zip(self.settings.cases, self.settings.grids, strict=False):
-            configs = [self.scenario(point).model_dump() for point in _crossed(grid)]
-            for key in case:
-                if not any(self.uses(config, key) for config in configs):
-                    raise InputError(f"cases: {key} does nothing in the case {case}. Remove it.")
+    def _check_keys_act(self) -> None:
+        """A key that the user set or swept must act at some point, and a case's in that case."""
+        settings = self.settings
+        for case, grid in zip(settings.cases, settings.grids, strict=False):
+            self._refuse_idle(_crossed(grid), case, {})
+        stack = self._stack(next(self.points(), self.first()))
+        fixed = layers.unheeded(layers.resolve(stack, self._rivals), stack, self._rivals)
+        draws = chain(self._corners(), map(self.draw, range(DRAWS_TRIED)))
+        fixed = {key: refusal for key, refusal in fixed.items() if key not in stack[-1]}
+        self._refuse_idle(draws if settings.is_sampled else self.points(), self.axes, fixed)
+
+    def _refuse_idle(
+        self, points: Iterable[Point], swept: Collection[str], fixed: dict[str, str]
+    ) -> None:
+        """`fixed` has a refusal for each key, not swept, that is idle at the first point."""
+        refusals = dict.fromkeys(swept, "") | fixed
+        for point in takewhile(lambda _: refusals, points):
+            with suppress(InputError):  # values that clash are reported elsewhere
+                resolved = self._resolve(point)
+                for key in refusals.keys() & {*point, *fixed}:
+                    if not (reason := _why_idle(resolved, key)):
+                        del refusals[key]
+                    elif key not in fixed:
+                        refusals[key] = (
+                            f"{key} does nothing where it is swept: {reason}. Remove it."
+                        )
+        for refusal in filter(None, refusals.values()):
+            raise InputError(refusal)
 
     def _check_comparable(self) -> None:
-        for key in ("mode", "workers", "gpus_per_client"):
-            if len({getattr(scenario.execution, key) for scenario in self.examples}) > 1:
-                raise InputError(f"execution.{key} cannot be swept: all trials share one placement")
+        for key in UNSWEPT:
+            if len({value_at(scenario, key) for scenario in self.examples}) > 1:
+                raise InputError(f"{key} cannot be swept: it only names or places a run. Set it.")
         if self.settings.asha:
             schedules = {rungs(scenario) for scenario in self.examples}
             if len(schedules) > 1 or not any(schedules):
@@ -127,12 +162,13 @@ def _crossed(grid: Mapping[str, Any]) -> Iterator[Point]:
     return (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
 
 
-def _value_at(config: Mapping[str, Any], key: str) -> Any:
-    """The value of a dotted key, or None where the scenario has no such key."""
-    value: Any = config
-    for name in key.split("."):
-        value = value.get(name) if isinstance(value, Mapping) else None
-    return value
+def _why_idle(resolved: Resolved, key: str) -> str | None:
+    group, name = [*key.split("."), ""][:2]
+    if group in CHOSEN_BY_NAME and name:
+        chosen = getattr(resolved.scenario, group)
+        if name not in type(chosen).model_fields:
+            return f"{chosen.name} has no such key"
+    return resolved.reason(key)
 
 
 def _ends(axis: list[Any] | Range) -> list[Any]:
@@ -147,9 +183,9 @@ def load_space(space: str | os.PathLike[str], overrides: Overrides = ()) -> Spac
     for name, group in groups.items():
         if not isinstance(group, dict):
             raise InputError(f"{path}: {name}={group}: expected lines of `key: value`")
-    fixed = layers.flatten(groups["set"], path.parent)
-    axes = read_axes(groups["space"], path.parent)
-    cases = read_cases(content.pop("cases", None), path.parent)
+    fixed = layers.flatten(groups["set"])
+    axes = read_axes(groups["space"])
+    cases = read_cases(content.pop("cases", None))
     keys = {"set": set(fixed), "space": set(axes), "cases": set().union(*cases)}
     for one, other in combinations(keys, 2):
         if both := keys[one] & keys[other]:
@@ -160,19 +196,20 @@ def load_space(space: str | os.PathLike[str], overrides: Overrides = ()) -> Spac
 
     for key, value in parse_overrides(overrides).items():
         if key.startswith("space."):
-            more = read_axes({key.removeprefix("space."): value}, Path())
+            more = read_axes({key.removeprefix("space."): value})
             axes, cases = axes | more, narrow(cases, more)
         elif key == "space" and isinstance(value, Mapping):
-            axes = read_axes(value, Path())
+            axes = read_axes(value)
             cases = narrow(cases, axes)
         elif key == "cases":
-            cases = read_cases(value, Path())
+            cases = read_cases(value)
             axes = {name: a for name, a in axes.items() if not any(name in c for c in cases)}
         elif key in SpaceSettings.model_fields and key != "set":
             content[key] = value
         else:
             more = layers.flatten(value if key == "set" else {key.removeprefix("set."): value})
             fixed = {name: v for name, v in fixed.items() if name not in more} | more
+            more |= {name.removesuffix(".presence"): v for name, v in more.items()}
             axes = {name: axis for name, axis in axes.items() if name not in more}
             cases = narrow(cases, {name: [value] for name, value in more.items()})
     groups = {"set": fixed, "space": axes, "cases": cases}

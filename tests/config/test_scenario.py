@@ -163,3 +163,14 @@ def test_an_empty_group_asks_for_its_defaults(load_text):
     scenario = load_text("extends: quick\ndrift: {classes: {}}\ntrain: {}\ntasks.sal.drift: {}\n")
     assert scenario.drift.classes.strength == 1 and scenario.tasks["sal"].drift.classes is None
     assert scenario.train.lr == load_scenario("quick").train.lr
+
+
+def test_a_list_of_tasks_erases_no_key_written_above_it(load_text):
+    scenario = load_text("tasks.edge: left\ntasks: {sal: active}\n")
+    assert list(scenario.tasks) == ["edge", "sal"]
+
+
+def test_the_last_override_wins():
+    strength = "drift.classes.strength"
+    scenario = load_scenario("quick", [f"{strength}=1", "drift.classes=null", f"{strength}=0.3"])
+    assert scenario.drift.classes.strength == 0.3

@@ -230,7 +230,7 @@ def test_what_only_places_a_run_is_not_in_its_id(plan_of):
         "execution.threads=2",
         "train.precision=bfloat16",
         "data.seed=1",
-        "eval.thresholds=9",
+        "eval.subset=3",
     ]
     assert plan_of(*same).run_id == plan_of().run_id
     assert len({plan_of().run_id, *(plan_of(override).run_id for override in other)}) == 6

@@ -236,3 +236,57 @@ def test_a_case_replaces_the_tasks_and_needs_no_hold_out_for_one_point_per_metho
     assert [len(plan.config["tasks"]) for plan in plans] == [1, 4]
     with pytest.raises(InputError, match="no case of this space names it"):
         search(text, "method.name=ditto")
+
+
+def test_points_that_differ_in_an_idle_key_are_one_and_leave_it_out(search):
+    rows = work(search("space: {data.partition: [equal, dirichlet], data.alpha: [5, 9]}"))
+    assert points(rows) == [
+        {"data.partition": "equal"},
+        {"data.partition": "dirichlet", "data.alpha": 5},
+        {"data.partition": "dirichlet", "data.alpha": 9},
+    ]
+
+
+def test_a_fixed_key_need_act_at_only_some_points(search):
+    plans = search("set: {data.alpha: 5}\nspace: {data.partition: [equal, dirichlet]}").plans
+    assert [plan.config["data"]["alpha"] for plan in plans] == [0.5, 5]
+
+
+def test_a_key_that_acts_only_in_a_combination_is_accepted(search):
+    text = "set: {tasks: {sal: active}}\nspace: {rounds: [2, 3], dropout: [0, 0.5], "
+    assert search(text + "train.clock: [global, client]}").total == 4
+
+
+def test_null_and_the_value_that_it_stands_for_are_one_point(search):
+    rows = work(search("search: one-at-a-time\nspace: {tasks.sal.dropout: [0, 0.0, 0.2]}"))
+    assert points(rows) == [{}, {"tasks.sal.dropout": 0.2}]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("space: {data.alpha: [0.5, 1]}", "data.alpha does nothing where it is swept"),
+        ("search: optuna\nsamples: 2\nspace: {data.alpha: {low: 1, high: 2}}", "alpha does noth"),
+        ("set: {data.alpha: 2}\nspace: {method.M: [2, 3]}", "data.alpha=2: it does nothing"),
+        (
+            "search: one-at-a-time\nspace: {method.name: [fedprox], method.mu: [1]}",
+            "method.mu does nothing where it is swept: fedtap has no such key",
+        ),
+        ("space: {name: [a, b]}", "name cannot be swept"),
+        ("search_seed: 3", "search=grid draws nothing"),
+        ("set: {tasks.sal.weight: 2}\nspace: {tasks: [{sal: new}]}", "would replace it"),
+    ],
+)
+def test_a_key_that_acts_nowhere_in_a_sweep_is_refused(text, message, search):
+    with pytest.raises(InputError, match=message):
+        search(text)
+
+
+def test_a_swept_list_of_tasks_erases_no_key_beside_it(search):
+    plans = search("space: {tasks.sal.weight: [2, 3], tasks: [{sal: active}]}").plans
+    assert [plan.config["tasks"]["sal"]["weight"] for plan in plans] == [2, 3]
+
+
+def test_an_override_takes_a_tasks_state_out_of_the_search(search):
+    (plan,) = search("space: {tasks.sal: [active, new]}", "tasks.sal=left").plans
+    assert plan.config["tasks"]["sal"]["presence"] == "left"
