@@ -30,16 +30,16 @@ def check_shared(store: Store, everywhere: bool) -> None:
     }
     if not (store.is_local and others):
         return
-    folder = f".{token_hex(8)}"
-    store.write(f"{folder}/seen", b"")
+    name = f".{token_hex(8)}"
+    store.write(name, b"")
     try:
         sees = ray.remote(num_cpus=0)(_exists)
-        marker = store.path(f"{folder}/seen")
+        marker = store.path(name)
         answers = ray.get(
             [sees.options(scheduling_strategy=on_node(n)).remote(marker) for n in others]
         )
     finally:
-        store.remove(folder)
+        store.delete(name)
     for address, seen in zip(others.values(), answers, strict=True):
         if not seen:
             raise InputError(f"the node at {address} does not see the folder {store.root}. {CURE}")

@@ -16,9 +16,9 @@ from fedtap.cluster.server import RESTARTS, Job, Losses
 from fedtap.cluster.start import environment
 from fedtap.cluster.trial import Trial
 from fedtap.errors import RunError
-from fedtap.federation.checkpoint import note_begun
 from fedtap.federation.plan import Plan
 from fedtap.federation.record import run_row
+from fedtap.results.requests import note_begun
 from fedtap.results.store import Store
 from fedtap.results.tables import is_done, read_run, write_run
 from fedtap.sweeps.search import Search
@@ -62,7 +62,7 @@ class Dispatch:
             return None
         self.running[trial] = plan
         if self.search.space.settings.search == "optuna":
-            note_begun(self.store, plan)
+            note_begun(self.store, plan.run_id, plan.point)
         pauses = rungs(plan.scenario()) if self.search.space.settings.asha else ()
         return {"job": Job(plan, self.store, pauses), "placement": self.placement}
 

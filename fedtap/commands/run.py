@@ -6,6 +6,7 @@ from fedtap.cluster import detached, output, start
 from fedtap.cluster.placement import place
 from fedtap.cluster.server import Job
 from fedtap.commands import launch
+from fedtap.commands.damage import naming_later_damage, set_aside_damaged
 from fedtap.commands.display import Display
 from fedtap.commands.summary import run_table
 from fedtap.errors import RunError
@@ -30,6 +31,7 @@ def run(
     inline = scenario.execution.mode == "inline"
     with launch.hardware(address, [plan], display, here=inline) as hardware:
         plan = plan.on(hardware.device)
+        stored = set_aside_damaged([plan], stored, store, display)
         launch.explain_fresh_start([plan], stored, store, display)
         note_request(store, [plan.run_id])
         if is_done(store, plan.run_id):
@@ -38,7 +40,8 @@ def run(
                 display.note("It kept no models. To get them, run it with another --out.")
         elif inline:
             display.note(f"{_headline(plan)}, in this process.")
-            watch(play(plan, store, open_host), display)
+            with naming_later_damage(store, display):
+                watch(play(plan, store, open_host), display)
         else:
             placement, job = place([plan], hardware), Job(plan, store)
             display.note(f"{_headline(plan)}, in {placement}.")
@@ -47,7 +50,10 @@ def run(
                 display.note(
                     f"It outlives this command: `fedtap attach {name}`, `fedtap stop {name}`."
                 )
-            with launch.ray_for(hardware, address, ray_train=plan.pooled):
+            with (
+                launch.ray_for(hardware, address, ray_train=plan.pooled),
+                naming_later_damage(store, display),
+            ):
                 output.check_shared(store, everywhere=False)
                 watch(detached.follow(detached.submit(job, placement)), display)
     return conclude(plan, store, display)

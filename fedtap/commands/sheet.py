@@ -3,7 +3,6 @@
 from io import BytesIO
 
 import numpy as np
-import safetensors.torch
 import torch
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -12,7 +11,7 @@ from torch import Tensor
 from fedtap.commands import launch
 from fedtap.commands.display import Display
 from fedtap.errors import InputError
-from fedtap.federation.export import Model, model_file
+from fedtap.federation.export import Model, model_file, read_model
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
 from fedtap.federation.scenario import Scenario
@@ -40,9 +39,7 @@ def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: 
         client = next(member.id for member in setup.members if member.task == name)
         if run_id and store.exists(model_file(run_id, client)):
             model = Model(scenario, client).eval()
-            model.network.load_state_dict(
-                safetensors.torch.load(store.read(model_file(run_id, client)))
-            )
+            model.network.load_state_dict(read_model(store, model_file(run_id, client))[0])
             guesses = [decode(model([image])[0], task.label) for image in images]
             rows[f"{name}\nclient {client}"] = [
                 paint(g, task.label, t) for g, t in zip(guesses, truths, strict=True)

@@ -8,15 +8,15 @@ from functools import partial
 from fedtap.cluster import nodes, output
 from fedtap.cluster.placement import Hardware, Placement, place
 from fedtap.commands import launch
+from fedtap.commands.damage import naming_later_damage, set_aside_damaged
 from fedtap.commands.display import Display
 from fedtap.commands.summary import describe, sweep_table
 from fedtap.config.text import dump_yaml
 from fedtap.errors import RunError
-from fedtap.federation.checkpoint import begun
 from fedtap.federation.plan import Device, Plan
 from fedtap.federation.planner import Planner
 from fedtap.results.load import Results, load_results
-from fedtap.results.requests import note_request
+from fedtap.results.requests import begun, note_request
 from fedtap.results.store import Store
 from fedtap.results.tables import Row
 from fedtap.sweeps.search import Planning, Search
@@ -35,7 +35,10 @@ def sweep(
     examples = [planner(scenario) for scenario in space.examples]
     store, stored = launch.open_output(out, space.name)
     with launch.hardware(address, examples, display) as hardware:
-        search = make_search(space, planner, hardware.device, stored + begun(store))
+        search = _resume(space, planner, hardware.device, stored, store)
+        sound = set_aside_damaged(search.plans, stored, store, display)
+        if len(sound) < len(stored):
+            search, stored = _resume(space, planner, hardware.device, sound, store), sound
         launch.explain_fresh_start(search.plans, stored, store, display)
         note_request(store, [plan.run_id for plan in search.plans])
         if left := search.total - len(search.ended):
@@ -47,7 +50,10 @@ def sweep(
             )
             from fedtap.cluster.tuning import carry_out  # importing Tune takes a second
 
-            with launch.ray_for(hardware, address, ray_train=False):
+            with (
+                launch.ray_for(hardware, address, ray_train=False),
+                naming_later_damage(store, display),
+            ):
                 output.check_shared(store, everywhere=True)
                 if space.settings.max_concurrent and nodes.is_autoscaling():
                     placement = replace(placement, runs=space.settings.max_concurrent)
@@ -55,6 +61,13 @@ def sweep(
         else:
             display.note(f"All {search.total} runs are already done in {store.location}.")
     return _conclude(search, store, display)
+
+
+def _resume(
+    space: Space, planner: Planning, device: Device, stored: list[Row], store: Store
+) -> Search:
+    lost = begun(store, [row["run_id"] for row in stored])
+    return make_search(space, planner, device, stored + lost)
 
 
 def make_search(space: Space, planner: Planning, device: Device, stored: list[Row]) -> Search:

@@ -3,21 +3,22 @@
 A checkpoint is a folder with a file per client and then the server's, which completes it.
 """
 
-import json
+import re
 from secrets import token_hex
 from time import monotonic
 
-from safetensors import SafetensorError
-
-from fedtap.errors import RunError
-from fedtap.federation import tree
+from fedtap.federation import tensor_file, tree
 from fedtap.federation.plan import Plan
 from fedtap.federation.rounds import Rounds
+from fedtap.results.seal import is_intact
 from fedtap.results.store import Store
 
 FORMAT_VERSION = 1
 SERVER = "server.safetensors"
-BEGUN = "trial/point.json"
+NAME = re.compile(r"\d{8}-[0-9a-f]{8}")
+FILE = re.compile(r"(server|client-\d+)\.safetensors")
+DRAFT = re.compile(rf"\.({FILE.pattern}\.[0-9a-f]{{8}}|tmp\w{{6}})")
+"""What a process leaves if it is killed while it writes."""
 SPACING = 30
 """Rounds are played for this many times what a checkpoint costs before the next is written."""
 LEAST_SECONDS = 30
@@ -29,20 +30,9 @@ def checkpoint_folder(plan: Plan) -> str:
     return f"checkpoints/{plan.settings_id}-{plan.run_id}"
 
 
-def note_begun(store: Store, plan: Plan) -> None:
-    """Keep a trial's point with its checkpoints, so that an interrupted search can take it up."""
-    row = {"run_id": plan.run_id, "status": "begun", "point": json.dumps(plan.point)}
-    store.write(f"{checkpoint_folder(plan)}/{BEGUN}", json.dumps(row).encode())
-
-
-def begun(store: Store) -> list[dict[str, str]]:
-    files = (f"checkpoints/{folder}/{BEGUN}" for folder in sorted(store.names("checkpoints")))
-    return [json.loads(store.read(file)) for file in files if store.exists(file)]
-
-
 class Checkpoints:
     def __init__(self, store: Store, plan: Plan) -> None:
-        self._store, self._folder = store, checkpoint_folder(plan)
+        self._store, self._folder, self._run_id = store, checkpoint_folder(plan), plan.run_id
         self._every = plan.execution.checkpoint_every
         self._cost = plan.footprint.weights * plan.clients / ASSUMED_WEIGHTS_PER_SECOND
         self._since = monotonic()
@@ -54,43 +44,59 @@ class Checkpoints:
 
     def save(self, rounds: Rounds) -> None:
         start, name = monotonic(), f"{rounds.round:08}-{token_hex(4)}"
-        for client in _started(rounds):  # one at a time, to keep the server's memory flat
+        for client in _started(rounds, rounds.round):  # one at a time, to keep memory flat
             state = rounds.clients.call("state", rounds.round, {client: ()})[client]
             tree.save(self._store, self._client_file(name, client), state)
         state = {"format_version": FORMAT_VERSION, **rounds.state()}
-        tree.save(self._store, f"{self._folder}/{name}/{SERVER}", state)
-        for other in self._store.names(self._folder):
+        tree.save(self._store, self._server_file(name), state)
+        for other in self._names():
             if other < name:
-                self._store.remove(f"{self._folder}/{other}")
+                self._delete(other)
         self._since = monotonic()
         self._cost = self._since - start
 
     def restore(self, rounds: Rounds) -> bool:
-        """Load the latest complete checkpoint, if there is one."""
-        for name in sorted(self._store.names(self._folder), reverse=True):
-            if SERVER in self._store.names(f"{self._folder}/{name}"):
-                try:
-                    self._load(name, rounds)
-                except (FileNotFoundError, SafetensorError) as error:
-                    raise RunError(
-                        f"the checkpoint in {self._store.location}/{self._folder} is damaged "
-                        f"({error}). Delete that folder to start this run afresh."
-                    ) from error
-                return True
+        """Load the latest complete checkpoint, if there is one. A damaged one is set aside."""
+        for name in reversed(self._names()):
+            if not self._store.exists(server := self._server_file(name)):
+                continue
+            files = {c: self._client_file(name, c) for c in _started(rounds, int(name[:8]))}
+            # All are checked before any is loaded, so that a fresh start finds `rounds` untouched.
+            if any(tensor_file.is_damaged(self._store, f) for f in (server, *files.values())):
+                self._store.set_aside(self._run_id, [server, *files.values()])
+                self._store.delete_if_empty(f"{self._folder}/{name}")
+                continue
+            rounds.load_state(tree.load(self._store, server))
+            for client, file in files.items():
+                state = tree.load(self._store, file)
+                rounds.clients.call("restore", rounds.round, {client: (state,)})
+            return True
         return False
 
     def clear(self) -> None:
-        self._store.remove(self._folder)
+        for name in self._names():
+            self._delete(name)
+        self._store.delete_if_empty(self._folder)
 
-    def _load(self, name: str, rounds: Rounds) -> None:
-        rounds.load_state(tree.load(self._store, f"{self._folder}/{name}/{SERVER}"))
-        for client in _started(rounds):
-            state = tree.load(self._store, self._client_file(name, client))
-            rounds.clients.call("restore", rounds.round, {client: (state,)})
+    def _delete(self, name: str) -> None:
+        """Whatever else is in its folder stays, and so does a file that has been changed."""
+        folder = f"{self._folder}/{name}"
+        for file in sorted(self._store.names(folder), reverse=True):  # the server's first
+            path = f"{folder}/{file}"
+            ours = FILE.fullmatch(file) and is_intact(self._store.read(path))
+            if ours or DRAFT.fullmatch(file):
+                self._store.delete(path)
+        self._store.delete_if_empty(folder)
+
+    def _names(self) -> list[str]:
+        return sorted(filter(NAME.fullmatch, self._store.names(self._folder)))
+
+    def _server_file(self, name: str) -> str:
+        return f"{self._folder}/{name}/{SERVER}"
 
     def _client_file(self, name: str, client: int) -> str:
         return f"{self._folder}/{name}/client-{client}.safetensors"
 
 
-def _started(rounds: Rounds) -> list[int]:
-    return [member.id for member in rounds.setup.members if member.first <= rounds.round]
+def _started(rounds: Rounds, round: int) -> list[int]:
+    return [member.id for member in rounds.setup.members if member.first <= round]

@@ -4,15 +4,15 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from fedtap.data.augment import evaluation_batch
 from fedtap.data.crops import central_crops
-from fedtap.errors import InputError
+from fedtap.errors import DamagedFile, InputError
 from fedtap.federation import tensor_file
 from fedtap.federation.cast import Cast
 from fedtap.federation.plan import Plan, plugin_names, without_weights
@@ -20,6 +20,7 @@ from fedtap.federation.scenario import Scenario
 from fedtap.models.classifier import Classifier, restrict
 from fedtap.models.linear import restore_linear_layers
 from fedtap.registry import split_plugin
+from fedtap.results.seal import is_intact
 from fedtap.results.store import Store
 
 FORMAT_VERSION = 1
@@ -34,7 +35,40 @@ def save_model(store: Store, plan: Plan, client: int, weights: dict[str, Tensor]
     if plan.class_names:
         about["classes"] = plan.class_names
     metadata = {name: json.dumps(value) for name, value in about.items()}
-    tensor_file.write(store, model_file(plan.run_id, client), weights, metadata)
+    name = model_file(plan.run_id, client)
+    if _is_changed(store, name):
+        store.set_aside(plan.run_id, [name])
+    tensor_file.write(store, name, weights, metadata)
+
+
+def changed_models(store: Store, plan: Plan) -> list[str]:
+    """One that is missing was never saved, or was deleted to make room."""
+    names = (model_file(plan.run_id, client) for client in range(plan.clients))
+    return [name for name in names if _is_changed(store, name)]
+
+
+def _is_changed(store: Store, name: str) -> bool:
+    return store.exists(name) and not is_intact(store.read(name))
+
+
+def read_model(store: Store, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Its weights, and what `save_model` noted about it."""
+    path = f"{store.location}/{name}"
+    if not store.exists(name):
+        raise InputError(f"{path}: no such file")
+    try:
+        weights, metadata = tensor_file.read(store, name)
+    except DamagedFile:
+        raise InputError(
+            f"{path} is damaged, or is not a model that fedtap saved. "
+            "The command that made its run makes a damaged one again."
+        ) from None
+    if not {"format_version", "client", "config"} <= metadata.keys():
+        raise InputError(f"{path} is not a model that fedtap saved")
+    about = {key: json.loads(text) for key, text in metadata.items()}
+    if about["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} has format {about['format_version']}. Upgrade fedtap.")
+    return weights, about
 
 
 class Model(nn.Module):
@@ -73,14 +107,8 @@ class Model(nn.Module):
 
 def load_model(path: str | os.PathLike[str], plugins: Sequence[str] = ()) -> Model:
     """Needs neither the data nor a download. It imports only the plug-ins that you list."""
-    try:
-        with safe_open(Path(path).expanduser(), "pt") as file:
-            about = {name: json.loads(text) for name, text in (file.metadata() or {}).items()}
-            weights, config = {name: file.get_tensor(name) for name in file.keys()}, about["config"]  # noqa: SIM118
-    except (OSError, SafetensorError, KeyError, ValueError) as error:
-        raise InputError(f"{path} is not a model that fedtap saved: {error}") from None
-    if about["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} has format {about['format_version']}. Upgrade fedtap.")
+    weights, about = read_model(Store(Path(path).parent), Path(path).name)
+    config = about["config"]
     listed, needed = [split_plugin(name)[0] for name in plugins], []
     for group, key in plugin_names(config):
         was = split_plugin(group[key])[0]

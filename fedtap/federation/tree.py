@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -46,7 +45,7 @@ def _encode(node: Any, tensors: dict[str, Tensor]) -> Any:
 
 
 def load(store: Store, name: str) -> Any:
-    tensors = safetensors.torch.load(store.read(name))
+    tensors, _ = tensor_file.read(store, name)
 
     def decode(node: dict[str, Any]) -> Any:
         ((kind, content),) = node.items()

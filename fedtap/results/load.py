@@ -13,7 +13,7 @@ from fedtap.errors import DamagedFile, InputError
 from fedtap.results.requests import read_requests
 from fedtap.results.schema import SCHEMAS
 from fedtap.results.store import Store
-from fedtap.results.tables import NO_ROWS, has_tables, read_tables, stored_ids
+from fedtap.results.tables import DETAILS, NO_ROWS, has_tables, read_tables, stored_ids
 
 Location = str | os.PathLike[str]
 Run = dict[str, pa.Table]
@@ -48,7 +48,7 @@ def load_results(
     """Every run that has ended in these folders or URIs, also while a sweep is adding more."""
     places = [location] if isinstance(location, str | os.PathLike) else location
     stores = [Store(place) for place in places]
-    runs, damaged = _read(_wanted(stores, run_ids), SCHEMAS)
+    runs, damaged = _read(_wanted(stores, run_ids), DETAILS)
     for run_id, path in damaged.items():
         warnings.warn(
             f"Run {run_id} is passed over, because {path} is damaged or missing. "
@@ -57,7 +57,7 @@ def load_results(
         )
     tables = {name: _join(runs, name).to_pandas() for name in SCHEMAS}
     requests = sorted(request for store in stores for request in read_requests(store))
-    latest, rows = dict(requests), tables["runs"]
+    latest, rows = {run_id: time for time, ids in requests for run_id in ids}, tables["runs"]
     times = map(latest.get, rows["run_id"], rows["finished"])
     rows["requested"] = pd.Series(list(times), dtype=rows["finished"].dtype)
     return Results(**tables, damaged=damaged)
@@ -65,7 +65,7 @@ def load_results(
 
 def read_runs(store: Store) -> pa.Table:
     """The `runs` table, oldest first, without the runs that have a damaged file."""
-    return _join(_read(_wanted([store], None), ["runs"])[0], "runs")
+    return _join(_read(_wanted([store], None), ())[0], "runs")
 
 
 def _wanted(stores: list[Store], run_ids: Collection[str] | None) -> list[tuple[Store, str]]:
@@ -89,12 +89,12 @@ def _wanted(stores: list[Store], run_ids: Collection[str] | None) -> list[tuple[
 
 
 def _read(
-    wanted: list[tuple[Store, str]], tables: Collection[str]
+    wanted: list[tuple[Store, str]], details: Collection[str]
 ) -> tuple[list[Run], dict[str, str]]:
     """Oldest first. A run that is in several folders counts once: done if it can, then latest."""
     found, damaged = [], {}
     with ThreadPoolExecutor(max((store.readers for store, _ in wanted), default=1)) as pool:
-        readings = [pool.submit(read_tables, store, run_id, tables) for store, run_id in wanted]
+        readings = [pool.submit(read_tables, store, run_id, details) for store, run_id in wanted]
         for (_, run_id), reading in zip(wanted, readings, strict=True):
             try:
                 found.append((run_id, reading.result()))

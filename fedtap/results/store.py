@@ -1,7 +1,7 @@
 """An output folder or URI, in which a file appears whole or not at all."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
@@ -9,9 +9,11 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
-from pyarrow.fs import FileSelector, FileSystem, LocalFileSystem
+from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem
 
 from fedtap.errors import InputError, StoreError
+
+ASIDE = "damaged"
 
 
 class Store:
@@ -84,13 +86,28 @@ class Store:
             finally:
                 draft.unlink(missing_ok=True)
 
-    def set_aside(self, name: str) -> str:
-        """Move a damaged file out of the way, and return where it now is."""
-        aside = f"damaged/{token_hex(4)}/{name}"
-        self.write(aside, self.read(name))
+    def set_aside(self, run_id: str, names: Iterable[str]) -> str:
+        """Move those of these files that exist into a new folder, and return where that is."""
+        folder = f"{ASIDE}/{run_id}-{token_hex(4)}"
         with self._writing():
-            self.filesystem.delete_file(self.path(name))
-        return aside
+            for name in filter(self.exists, names):
+                target = self.path(f"{folder}/{name}")
+                if self.is_local:
+                    Path(target).parent.mkdir(parents=True, exist_ok=True)
+                self.filesystem.move(self.path(name), target)
+        return f"{self.location}/{folder}"
+
+    def delete(self, name: str) -> None:
+        with self._writing():
+            if self.exists(name):
+                self.filesystem.delete_file(self.path(name))
+
+    def delete_if_empty(self, folder: str) -> None:
+        """In some object stores, a folder has gone with its last file."""
+        with self._writing():
+            found = self.filesystem.get_file_info(self.path(folder))
+            if found.type == FileType.Directory and not self.names(folder):
+                self.filesystem.delete_dir(self.path(folder))
 
     def remove(self, folder: str) -> None:
         with self._writing(), suppress(FileNotFoundError):

@@ -24,11 +24,9 @@ NO_ROWS = {table: schema.empty_table() for table, schema in SCHEMAS.items()}
 def create_tables(store: Store) -> None:
     """Also proves, before any training, that the store takes our files."""
     try:
-        if has_tables(store):
-            with suppress(DamagedFile):
-                _read(store, "runs", EMPTY)  # refuses a newer format
-        else:
+        if not has_tables(store):
             _check_vacant(store)
+        _make_way(store, EMPTY)
         for table in SCHEMAS:
             _write(store, table, EMPTY, [])
     except (StoreError, OSError) as error:
@@ -62,15 +60,24 @@ def check_tables(store: Store) -> None:
 def write_run(store: Store, row: Row, tables: Mapping[str, Sequence[Row]]) -> None:
     """The row in `runs` goes last: once it is there, all the others are."""
     run_id = row["run_id"]
-    for table in SCHEMAS:  # `runs` first, so that no reader pairs its old row with new files
-        if store.exists(file := _file(table, run_id)):
-            try:
-                _read(store, table, run_id)
-            except DamagedFile:
-                store.set_aside(file)
+    _make_way(store, run_id)
     for table in DETAILS:
         _write(store, table, run_id, tables.get(table, []))
     _write(store, "runs", run_id, [row | {"format_version": FORMAT_VERSION}])
+
+
+def _make_way(store: Store, name: str) -> None:
+    """Files are overwritten only if they are as fedtap wrote them, and of no newer format."""
+    try:
+        for table in SCHEMAS:
+            if store.exists(_file(table, name)):
+                _read(store, table, name)
+    except DamagedFile:
+        store.set_aside(name, run_files(name))
+
+
+def run_files(run_id: str) -> list[str]:
+    return [_file(table, run_id) for table in SCHEMAS]
 
 
 def stored_ids(store: Store) -> set[str]:
@@ -83,9 +90,9 @@ def has_tables(store: Store) -> bool:
     return store.exists(_file("runs", EMPTY))
 
 
-def read_tables(store: Store, run_id: str, tables: Collection[str]) -> dict[str, pa.Table]:
-    """Checks all four of the run's files, whichever tables are wanted."""
-    found = {table: _read(store, table, run_id, table in tables) for table in SCHEMAS}
+def read_tables(store: Store, run_id: str, details: Collection[str] = ()) -> dict[str, pa.Table]:
+    """Checks all four of the run's files. Only `runs` and `details` are sure to have their rows."""
+    found = {table: _read(store, table, run_id, table in ("runs", *details)) for table in SCHEMAS}
     if found["runs"]["run_id"].to_pylist() != [run_id]:
         raise DamagedFile(f"{store.location}/{_file('runs', run_id)}")
     return found
@@ -94,7 +101,7 @@ def read_tables(store: Store, run_id: str, tables: Collection[str]) -> dict[str,
 def read_run(store: Store, run_id: str) -> Row | None:
     """None if the run has not ended, or one of its files is damaged."""
     with suppress(DamagedFile):
-        return read_tables(store, run_id, ["runs"])["runs"].to_pylist()[0]
+        return read_tables(store, run_id)["runs"].to_pylist()[0]
     return None
 
 

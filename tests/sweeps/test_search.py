@@ -9,10 +9,10 @@ from fedtap import InputError
 from fedtap.commands.sweep import make_search
 from fedtap.config.files import bundled
 from fedtap.config.layers import load_scenario
-from fedtap.federation.checkpoint import begun, note_begun
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
 from fedtap.federation.record import run_row
+from fedtap.results.requests import begun, note_begun
 from fedtap.results.store import Store
 from fedtap.sweeps.space import load_space, rungs
 
@@ -123,7 +123,7 @@ def test_optuna_takes_up_a_point_that_was_only_begun(search, tmp_path):
     guided = search(OPTUNA, "seeds=[0]")
     rows = work(guided, most=6)
     lost, finished = guided.next(), work(guided, most=1)
-    note_begun(Store(tmp_path), lost)
+    note_begun(Store(tmp_path), lost.run_id, lost.point)
     resumed = search(OPTUNA, "seeds=[0]", stored=rows + finished + begun(Store(tmp_path)))
     assert [row["run_id"] for row in work(resumed)] == [lost.run_id]
 
