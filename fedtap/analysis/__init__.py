@@ -7,7 +7,7 @@ from fedtap.analysis.export import layout, to_csv, to_latex, to_markdown
 from fedtap.analysis.report import report_files
 from fedtap.analysis.stages import by_stage, retention
 from fedtap.analysis.tables import by_condition, by_state, by_task, cost, differences, forgetting
-from fedtap.analysis.variants import finished, unfinished, varied
+from fedtap.analysis.variants import finished, superseded, unfinished, varied
 
 __all__ = [
     "by_condition",
@@ -25,6 +25,7 @@ __all__ = [
     "report_files",
     "retention",
     "sensitivity",
+    "superseded",
     "to_csv",
     "to_latex",
     "to_markdown",

@@ -6,6 +6,7 @@ import pandas as pd
 from fedtap.analysis.intervals import over_seeds
 from fedtap.analysis.variants import finished, unfinished
 from fedtap.errors import InputError, suggest
+from fedtap.provenance import short_name
 from fedtap.results.load import Results
 
 
@@ -14,7 +15,7 @@ def ranking(results: Results) -> pd.DataFrame:
 
     The order is by `adjusted`, the hold-out mean less the luck of the variant's seeds, and those
     with fewer seeds than most go last. Both matter only where variants ran different seeds.
-    Last of all go those that are not `sound`: a seed failed, or newer code has run them again.
+    Last of all go those that are not `sound`: a seed failed or was stopped.
     Variants without a hold-out score keep their order.
     """
     runs = finished(results)
@@ -24,10 +25,7 @@ def ranking(results: Results) -> pd.DataFrame:
     table = table.join(holdout[["mean", "low", "high"]].add_prefix("holdout_"))
     table["adjusted"] = _adjusted(runs.dropna(subset="holdout_score"))
     table["complete"] = table["seeds"] >= table["seeds"].median()
-    latest = runs.sort_values("finished").groupby("settings_id")["code_fingerprint"].last()
-    superseded = runs["code_fingerprint"] != runs["settings_id"].map(latest)
-    failed = unfinished(results).query("status == 'failed'")["variant"]
-    table["sound"] = ~table.index.isin([*failed, *runs.loc[superseded, "variant"]])
+    table["sound"] = ~table.index.isin(unfinished(results)["variant"])
     return table.sort_values(["sound", "complete", "adjusted"], ascending=False).reset_index()
 
 
@@ -47,10 +45,16 @@ def leaders(results: Results) -> pd.DataFrame:
 
 
 def featured(results: Results) -> list[str]:
-    """The leaders of the condition with the most methods, the best on the hold-out first."""
-    best = leaders(results)
+    """The leaders of one condition, the best on the hold-out first.
+
+    Of the conditions on the data that was last asked for, it is the one with the most methods.
+    """
+    runs, best = finished(results), leaders(results)
     if best.empty:
         raise InputError("no run has finished")
+    data = runs["data_fingerprint"]
+    latest = data[runs["requested"] == runs["requested"].max()]
+    best = best[best["condition"].isin(runs.loc[data.isin(latest), "condition"])]
     condition = best.groupby("condition", sort=False).size().idxmax()
     return list(best.loc[best["condition"] == condition, "variant"])
 
@@ -58,19 +62,15 @@ def featured(results: Results) -> list[str]:
 def references(results: Results, baseline: str) -> pd.Series:
     """For each variant, the one to measure it against.
 
-    `baseline` is a method, whose best variant of the same condition serves (of the same code, if
-    there is one), or else one variant for all.
+    `baseline` is a method, whose best variant of the same condition serves, or else one variant
+    for all.
     """
     table = ranking(results).set_index("variant")
-    rivals = table[table["method"] == baseline].reset_index()
+    rivals = table[table["method"] == short_name(baseline)].reset_index()
     if rivals.empty:
         require_variants(results, [baseline])
         return pd.Series(baseline, table.index)
-    exact, loose = (
-        table.join(rivals.groupby(on)["variant"].first(), on=on)["variant"]
-        for on in (["condition", "code_fingerprint"], ["condition"])
-    )
-    return exact.fillna(loose).dropna()
+    return table["condition"].map(rivals.groupby("condition")["variant"].first()).dropna()
 
 
 def require_variants(results: Results, names: list[str]) -> None:

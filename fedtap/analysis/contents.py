@@ -13,9 +13,11 @@ from fedtap.analysis.export import MISSING, estimate, layout, number, seed_count
 from fedtap.analysis.figures.prototypes import run_with_prototypes
 from fedtap.analysis.variants import (
     finished,
+    is_format_1,
     is_one_at_a_time,
     is_staged,
     short_key,
+    superseded,
     unfinished,
     varied,
 )
@@ -53,8 +55,13 @@ def contents(
         is_about_keys = differences.empty and not effects.empty
         parts = [*sweep, *scores] if is_about_keys else [*scores, *sweep]
         parts += _dynamics(results)
-    lost, caption = unfinished(results), "These enter no other table and no figure."
-    parts.append(Table("unfinished", "Failed and stopped runs", caption, lost, lost))
+    damaged = pd.DataFrame(results.damaged.items(), columns=["run_id", "file"])
+    for name, title, runs in (
+        ("unfinished", "Failed and stopped runs", unfinished(results)),
+        ("superseded", "Superseded runs", superseded(results)),
+        ("damaged", "Damaged runs", damaged),
+    ):
+        parts.append(Table(name, title, "These enter no other table and no figure.", runs, runs))
     return [part for part in parts if isinstance(part, Picture) or not part.data.empty]
 
 
@@ -70,17 +77,19 @@ def _long(results: Results, name: str, title: str, caption: str, data: pd.DataFr
 def _stages(results: Results) -> Iterator[Table]:
     caption = (
         "Percent on the clients' local test images at the end of a stage, averaged over clients "
-        "and then stages. Accuracy is the aggregated model's on the current stage, among all the "
-        "classes that the client has seen or, if the stage is known, among that stage's. Temporal "
+        "and then stages. Accuracy is the aggregated model's on the current stage, and All stages "
+        "so far is its mean over that stage and the earlier ones. Each is among all the classes "
+        "that the client has seen or, if the stage is known, among that stage's. Temporal "
         "retention is the local model's accuracy on the first stage, against what it was then. "
         "Spatial retention is the accuracy after aggregation, against that before."
     )
     yield _long(results, "retention", "Accuracy and retention", caption, stages.retention(results))
-    caption = "Without the stage's identity. Avg. is the run's score."
-    yield _long(results, "stages", "Accuracy by stage", caption, stages.by_stage(results))
-    caption = "Among the stage's classes, by the head saved for it if the method saves heads."
-    data = stages.by_stage(results, "accuracy" + stages.AWARE)
-    yield _long(results, "stages-known", "Accuracy by stage, stage known", caption, data)
+    title = f"Accuracy on {stages.scope(results)}"
+    caption = "At the end of each stage, without the stage's identity. Avg. is the run's score."
+    yield _long(results, "stages", title, caption, stages.by_stage(results))
+    caption = "Among each stage's classes, by the head saved for it if the method saves heads."
+    data = stages.by_stage(results, stages.score_metric(results) + stages.AWARE)
+    yield _long(results, "stages-known", f"{title}, stage known", caption, data)
 
 
 def _scores(results: Results, differences: pd.DataFrame) -> Iterator[Table]:
@@ -135,7 +144,8 @@ def _sweep(results: Results, effects: pd.DataFrame) -> Iterator[Table | Picture]
         text["Hold-out"] = list(map(estimate, order["holdout_mean"], order["holdout_high"]))
         caption = (
             "The best score here is optimistic. Where variants ran different seeds, the order "
-            "allows for lucky ones, and those with fewer seeds than most go last."
+            "allows for lucky ones. Those with fewer seeds than most, or with a failed or stopped "
+            "one, go last."
         )
         yield Table("ranking", "Ranking on the hold-out", caption, order, text)
     if len(order) > 2 and not effects.empty:
@@ -195,7 +205,8 @@ def _dynamics(results: Results) -> Iterator[Table | Picture]:
     if len(names) > MOST_CURVES:
         caption += f" The first {MOST_CURVES} of {len(names)} methods on the hold-out."
     yield Picture("curves", title, caption, draw(results, names[:MOST_CURVES]))
-    caption = "The score before going away minus the score on rejoining. Positive is forgotten."
+    before = "before going away" if is_format_1(results) else "on leaving"
+    caption = f"The score {before} minus the score on rejoining. Positive is forgotten."
     yield _long(results, "forgetting", "Forgetting", caption, tables.forgetting(results))
     if (run := run_with_prototypes(results)) is not None:
         run_id, source = run["run_id"], f"{run['variant']}, seed {run['seed']}."

@@ -1,5 +1,7 @@
 """The results in a few sentences, for the head of the report."""
 
+import json
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import pandas as pd
@@ -7,8 +9,18 @@ import pandas as pd
 from fedtap.analysis.choice import featured, leaders, ranking
 from fedtap.analysis.export import estimate, number
 from fedtap.analysis.intervals import ALPHA, over_seeds
+from fedtap.analysis.stages import scope
 from fedtap.analysis.tables import edge_thresholds
-from fedtap.analysis.variants import finished, is_staged, short_key
+from fedtap.analysis.variants import (
+    REPEATED,
+    finished,
+    is_format_1,
+    is_staged,
+    short_key,
+    superseded,
+    unfinished,
+    varied,
+)
 from fedtap.results.load import Results
 
 MOST_SENTENCES = 6
@@ -18,10 +30,12 @@ def findings(results: Results, differences: pd.DataFrame, effects: pd.DataFrame)
     """The main one first."""
     runs = finished(results)
     if runs.empty:
-        return ["No run has finished."]
+        return [f"No {'current ' * (not superseded(results).empty)}run has finished."]
     order, best = ranking(results), featured(results)[0]
-    test = over_seeds(runs[runs["variant"] == best], ["variant"], "score").iloc[0]
-    score = f"scores {estimate(test['mean'], test['high'])} on test ({_seeds(test['seeds'])})"
+    own = runs[runs["variant"] == best]
+    test = over_seeds(own, ["variant"], "score").iloc[0]
+    split = f"the test images of {scope(results)}" if is_staged(own).any() else "test"
+    score = f"scores {estimate(test['mean'], test['high'])} on {split} ({_seeds(test['seeds'])})"
     if len(order) == 1:
         return [f"{best} {score}."]
     if order["holdout_mean"].isna().any():
@@ -46,36 +60,78 @@ def findings(results: Results, differences: pd.DataFrame, effects: pd.DataFrame)
 
 def cautions(results: Results) -> list[str]:
     """What a reader must know before quoting a number."""
-    runs, notes = finished(results), []
-    if lost := len(results.runs) - len(runs):
-        notes.append(f"Failed or stopped, and in no mean: {lost} of {len(results.runs)} runs.")
-    if len(runs) and (unsound := list(ranking(results).query("not sound")["variant"])):
-        notes.append(
-            "Passed over in choosing the best, as a seed failed or newer code has run them again: "
-            f"{', '.join(unsound[:MOST_SENTENCES])}{' and more' * (len(unsound) > MOST_SENTENCES)}."
+    return [*_passed_over(results), *_mixed(results), *_definitions(results)]
+
+
+def _passed_over(results: Results) -> Iterator[str]:
+    total, earlier = len(results.runs), superseded(results)
+    for changed, count in earlier["changed"].value_counts().items():
+        why = "later runs repeat them" if changed == REPEATED else f"the {changed} changed"
+        yield f"Passed over, because {why}: {count} of {total} runs, listed under Superseded runs."
+    if earlier["changed"].str.contains("code").any() and finished(results)["method"].nunique() > 1:
+        yield "If that code also serves a method that has not been run since, run it again too."
+    if results.damaged:
+        yield (
+            f"Passed over, because a file is damaged or missing: {_some(results.damaged)}. "
+            "The command that made such a run makes it again."
         )
+    if lost := len(unfinished(results)):
+        yield f"Failed or stopped, and in no mean: {lost} of {total} runs."
+    if lost and (unsound := list(ranking(results).query("not sound")["variant"])):
+        yield f"Ranked last, because a seed failed or was stopped: {_some(unsound)}."
+
+
+def _mixed(results: Results) -> Iterator[str]:
+    runs = finished(results)
     if runs.groupby("variant")["seed"].agg(frozenset).nunique() > 1:
-        notes.append(
+        yield (
             "The variants have not all run the same seeds, as in a sweep in progress. "
             "Differences use the seeds that both sides have."
         )
-    if (versions := runs["code_fingerprint"].nunique()) > 1:
-        notes.append(
-            f"The runs come from {versions} versions of the code or its plug-ins. They are never "
+    if "code_fingerprint" in varied(results):
+        yield "Different plug-ins have the same name, so code= tells their runs apart."
+    elif is_format_1(results) and (count := runs["code_fingerprint"].nunique()) > 1:
+        yield (
+            f"The runs come from {count} versions of the code or its plug-ins. They are never "
             "averaged together, but a difference between methods may span two versions."
         )
-    if is_staged(runs).any():
-        notes.append(
+    versions = pd.DataFrame(map(json.loads, runs["versions"].fillna("{}")))
+    versions = versions.loc[:, versions.nunique() > 1]
+    if not versions.empty:
+        used = (f"{name} {' and '.join(row.dropna().unique())}" for name, row in versions.items())
+        is_pooled = versions.groupby(runs["variant"]).nunique().gt(1).any(axis=1)
+        pooled = _some(is_pooled.index[is_pooled])
+        yield f"The runs used different library versions ({'; '.join(used)}). " + (
+            f"Seeds from different versions are averaged together in {pooled}."
+            if pooled
+            else "No mean mixes them, but a difference between variants may span them."
+        )
+
+
+def _definitions(results: Results) -> Iterator[str]:
+    runs = finished(results)
+    staged = is_staged(runs)
+    if is_format_1(results) and staged.any():
+        yield (
             "The score is the accuracy on the current stage, which forgetting the old classes can "
             "raise. Read it beside the accuracy on all stages so far and the temporal retention."
         )
+    if is_format_1(results) and not staged.all():
+        yield (
+            "These results are of format 1. Its forgetting includes the last aggregation before an "
+            "absence, its mIoU counts an ignored class as 0, and it counts the download of a "
+            "missed round twice. Run them again before quoting those figures."
+        )
     counts = set(edge_thresholds(runs)) - {99}
     if counts and (results.metrics["metric"] == "odsF").any():
-        notes.append(
+        yield (
             f"odsF, and so Avg., uses {' or '.join(map(str, sorted(counts)))} thresholds; "
             "published figures use 99."
         )
-    return notes
+
+
+def _some(names: Collection[str]) -> str:
+    return ", ".join(list(names)[:MOST_SENTENCES]) + " and more" * (len(names) > MOST_SENTENCES)
 
 
 def _seeds(count: int) -> str:

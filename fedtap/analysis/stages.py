@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fedtap.analysis.tables import AVERAGE, summary
-from fedtap.analysis.variants import finished, is_staged
+from fedtap.analysis.variants import finished, is_format_1, is_staged
 from fedtap.results.load import Results
 
 AWARE = "_aware"
@@ -14,11 +14,25 @@ HEADINGS = {
     "temporal_retention": "Temporal retention",
     "spatial_retention": "Spatial retention",
 }
-COLUMNS = {
-    metric + view: heading + note
-    for metric, heading in HEADINGS.items()
-    for view, note in (("", ""), (AWARE, ", stage known"))
-}
+
+
+def score_metric(results: Results) -> str:
+    """The metric that a run's `score` averages."""
+    return "accuracy" if is_format_1(results) else "seen_accuracy"
+
+
+def scope(results: Results) -> str:
+    """What the score is the accuracy on."""
+    return "the current stage" if is_format_1(results) else "all stages so far"
+
+
+def columns(results: Results) -> dict[str, str]:
+    """Each metric's heading, the score's first."""
+    return {
+        metric + view: HEADINGS[metric] + note
+        for metric in (score_metric(results), *HEADINGS)
+        for view, note in (("", ""), (AWARE, ", stage known"))
+    }
 
 
 def stage_means(results: Results) -> pd.DataFrame:
@@ -30,7 +44,7 @@ def stage_means(results: Results) -> pd.DataFrame:
     return rows.groupby(["stage", "run_id", "metric"], as_index=False)["value"].mean()
 
 
-def by_stage(results: Results, metric: str = "accuracy") -> pd.DataFrame:
+def by_stage(results: Results, metric: str = "score") -> pd.DataFrame:
     """One test metric at the end of each stage, and Avg. over the stages."""
     rows = stage_means(results).loc[lambda rows: rows["metric"] == metric]
     averages = rows.groupby("run_id", as_index=False)["value"].mean().assign(column=AVERAGE)
@@ -41,5 +55,6 @@ def by_stage(results: Results, metric: str = "accuracy") -> pd.DataFrame:
 def retention(results: Results) -> pd.DataFrame:
     """The accuracies and the two retentions, without and with the stage's identity."""
     rows = stage_means(results).groupby(["run_id", "metric"], as_index=False)["value"].mean()
-    parts = [rows[rows["metric"] == name].assign(column=text) for name, text in COLUMNS.items()]
+    headings = columns(results).items()
+    parts = [rows[rows["metric"] == name].assign(column=text) for name, text in headings]
     return summary(finished(results), parts)

@@ -9,11 +9,14 @@ import pandas as pd
 from fedtap.analysis.choice import leaders, references
 from fedtap.analysis.intervals import holm, over_seeds, p_values
 from fedtap.analysis.variants import finished, is_staged
+from fedtap.provenance import short_name
 from fedtap.results.load import Results
 
 AVERAGE = "Avg."
 ERRORS = ["mErr", "RMSE"]
 """The metrics for which lower is better."""
+ABSENCE = ["leave_score", "rejoin_score", "forgetting"]
+"""What is measured around an absence, which is not among a task's own metrics."""
 CONTROLS = ["fedavg-encoder", "local"]
 
 
@@ -51,7 +54,8 @@ def by_state(results: Results, baseline: str | None = None) -> pd.DataFrame:
     parts.append(_column(runs, AVERAGE, runs["score"]))
     if baseline := baseline or _first_present(runs, CONTROLS):
         pairs = _paired(results, baseline)
-        parts.append(_column(pairs, f"Gain over {baseline}", pairs["score"] - pairs["score_b"]))
+        gains = pairs["score"] - pairs["score_b"]
+        parts.append(_column(pairs, f"Gain over {short_name(baseline)}", gains))
     return summary(runs, parts)
 
 
@@ -92,7 +96,7 @@ def cost(results: Results) -> pd.DataFrame:
 
 
 def forgetting(results: Results) -> pd.DataFrame:
-    """The score that a task lost between going away and its download on rejoining."""
+    """The score that a task lost while it was away."""
     runs, metrics = finished(results), results.metrics
     rows = metrics[(metrics["metric"] == "forgetting") & (metrics["split"] == "test")]
     rows = rows.groupby(["task", "run_id"], as_index=False)["value"].mean()
@@ -110,7 +114,8 @@ def edge_thresholds(runs: pd.DataFrame) -> pd.Series:
 def _final(results: Results) -> pd.DataFrame:
     runs, rows = finished(results), results.metrics[results.metrics["final"]]
     dense = runs.loc[~is_staged(runs), "run_id"]
-    return rows[(rows["split"] == "test") & rows["run_id"].isin(dense)]
+    is_wanted = (rows["split"] == "test") & ~rows["metric"].isin(ABSENCE)
+    return rows[is_wanted & rows["run_id"].isin(dense)]
 
 
 def _state_notes(results: Results, tasks: pd.Series) -> pd.Series:

@@ -1,58 +1,73 @@
 """Which runs repeat each other, and what sets the others apart.
 
-A variant is the finished runs that differ only in their seed. Its condition is the part of its
-settings that methods must share to be compared.
+A variant is the current, finished runs that differ only in their seed. Its condition is the
+part of its settings that methods must share to be compared.
 """
 
 import json
 import re
-from collections.abc import Collection, Iterator
-from functools import lru_cache
-from typing import Any
+from collections.abc import Collection
+from functools import cache, lru_cache
+from pathlib import PurePath
 
 import pandas as pd
 
+from fedtap.analysis.current import what_changed
+from fedtap.analysis.keys import SUBJECTS, groups, leaves, matching
+from fedtap.federation.scenario import Scenario
+from fedtap.provenance import result_settings, short_name
+from fedtap.registry import is_plugin, split_plugin
 from fedtap.results.load import Results
+from fedtap.settings import Settings
 
-PROVENANCE = ["code_fingerprint", "data_fingerprint", "weights_fingerprint", "device"]
-_IDLE = re.compile(r"data\.root|eval\.threads|execution\.(?!threads$).*")
-"""Keys that do not affect a result."""
-_TUNING = r"method(\..*)?|train\.(lr|weight_decay)|code_fingerprint"
+PROVENANCE = [*SUBJECTS, "device"]
+REPEATED = "nothing"
+"""What has changed for a run that another repeats, with the same variant and seed."""
+_IDENTITY = ["config", "scenario", "method", "seed", "status", "format_version", *PROVENANCE]
+_TUNING = r"method\..*|train\.(lr|weight_decay)|server\.lr|code_fingerprint"
 """Keys that a method may set for itself without leaving its condition."""
 _FOLLOWS = {
     r"method\.(?!name$).*": r"method\.name",
     r"method\.d": r"method\.(name|projection)",
-    r"data(\.(?!name$).*)?": r"data\.name",
+    r"data\.(?!name$).*": r"data\.name",
+    r"tasks\..*\.dropout": "dropout",
     r"train\.samples_per_round": r"clients_per_task|tasks|data\.(name|holdout|train_images)",
-    "code_fingerprint": r"(method|data)\.name|tasks\..*\.kind",
-    "data_fingerprint": r"data\..*|tasks(\..*\.(label|kind))?",
-    "weights_fingerprint": r"model\..*",
+    **SUBJECTS,
 }
 """Keys that change by themselves when certain others do."""
 
 
 def finished(results: Results) -> pd.DataFrame:
-    """The `done` rows of `runs`, with each one's `variant` and `condition`."""
-    return _described(results)[0]
+    """The `done` rows of `runs` that are current, with each one's `variant` and `condition`."""
+    return _finished(results)[0]
 
 
 def varied(results: Results) -> pd.DataFrame:
     """A row per variant and a column per key that varies, as text; NaN where it does not apply."""
-    runs, keys = _described(results)
+    runs, keys = _finished(results)
     return keys.set_axis(pd.Index(runs["variant"])).loc[lambda table: ~table.index.duplicated()]
 
 
 def unfinished(results: Results) -> pd.DataFrame:
-    """The failed and stopped runs, which enter no mean."""
-    names, _ = _describe(_identities(results.runs))
-    runs = results.runs.assign(variant=names["variant"].to_numpy())
-    columns = ["variant", "seed", "status", "error", "run_id"]
-    return runs.loc[runs["status"] != "done", columns].reset_index(drop=True)
+    """The current runs that failed or were stopped, which enter no mean."""
+    runs = _described(results)[0].query("changed == '' and status != 'done'")
+    return runs[["variant", "seed", "status", "error", "run_id"]].reset_index(drop=True)
+
+
+def superseded(results: Results) -> pd.DataFrame:
+    """The runs that enter nothing else, the latest first, with what has `changed` since."""
+    runs = _described(results)[0].query("changed != ''")[::-1]
+    return runs[["variant", "seed", "changed", "score", "run_id"]].reset_index(drop=True)
 
 
 def is_staged(runs: pd.DataFrame) -> pd.Series:
     """Which of these runs are class-incremental."""
-    return pd.Series(["stages" in json.loads(text) for text in runs["config"]], runs.index, bool)
+    return pd.Series([json.loads(text).get("stages") for text in runs["config"]], runs.index, bool)
+
+
+def is_format_1(results: Results) -> bool:
+    """Whether the current runs have that format's definitions of forgetting and the scores."""
+    return bool(results.runs["format_version"].max() == 1)
 
 
 def is_one_at_a_time(keys: pd.DataFrame) -> bool:
@@ -72,77 +87,92 @@ def distinctly(numbers: Collection[float]) -> list[str]:
     return texts
 
 
+def _finished(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
+    runs, keys = _described(results)
+    runs = runs.query("changed == '' and status == 'done'").sort_values(["order", "seed"])
+    return runs.drop(columns=["order", "changed"]).reset_index(drop=True), keys.loc[runs.index]
+
+
 def _described(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
-    names, keys = _describe(_identities(results.runs))
-    runs = results.runs.reset_index(drop=True).join(names)
-    runs = runs[runs["status"] == "done"].drop_duplicates("run_id").sort_values(["order", "seed"])
-    return runs.drop(columns="order").reset_index(drop=True), keys.loc[runs.index]
-
-
-def _identities(runs: pd.DataFrame) -> tuple[tuple[str, ...], ...]:
-    return tuple(map(tuple, runs[["config", *PROVENANCE]].fillna("").to_numpy()))
+    runs = results.runs.sort_values(["requested", "finished"], ignore_index=True)
+    names, keys = _describe(tuple(map(tuple, runs[_IDENTITY].fillna("").to_numpy())))
+    return runs.drop(columns="method").join(names), keys
 
 
 @lru_cache(maxsize=4)
-def _describe(identities: tuple[tuple[str, ...], ...]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each run's names, and its values of the keys that vary."""
+def _describe(identities: tuple[tuple, ...]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each run's names and what has changed since, and the current runs' keys that vary."""
     if not identities:
-        return pd.DataFrame(columns=["variant", "condition", "order"]), pd.DataFrame()
-    settings = pd.DataFrame(
-        dict(_leaves(json.loads(config))) | dict(zip(PROVENANCE, provenance, strict=True))
-        for config, *provenance in identities
+        columns = ["method", "variant", "condition", "order", "changed"]
+        return pd.DataFrame(columns=columns), pd.DataFrame()
+    runs = pd.DataFrame(identities, columns=_IDENTITY)
+    settings = pd.DataFrame(map(_settings, runs["config"])).join(runs[PROVENANCE])
+    settings["method.name"] = _method_names(runs)
+    changed = what_changed(runs)
+    names, keys = _name(settings[changed == ""], runs[changed == ""])
+    done_last = runs.join(names["variant"], how="inner").sort_values(
+        "status", key=lambda status: status == "done", kind="stable"
     )
-    scenario, method = settings["name"], settings["method.name"]
-    settings = settings.drop(columns=["name", "seed"])
-    settings = settings.loc[:, settings.nunique() > 1]
-    keys = _independent(settings).drop(columns=["method", "method.name"], errors="ignore")
-    keys = keys.apply(_shortened)
-    tuning = _matching(keys, _TUNING)
+    is_repeat = done_last.duplicated(["variant", "seed"], keep="last")
+    changed[is_repeat.index[is_repeat]] = REPEATED
+    if len(names) < len(runs):
+        names = names.combine_first(_name(settings, runs)[0])
+    return names.assign(method=settings["method.name"], changed=changed), keys
+
+
+def _settings(text: str) -> dict[str, str]:
+    """A key that a run lacks, because fedtap gained it later, has its default."""
+    config = result_settings(json.loads(text))
+    for task in config.get("tasks", {}).values():
+        if task.get("dropout", 0) is None:
+            task["dropout"] = config["dropout"]
+    del config["seed"]
+    return _defaults() | dict(leaves(config))
+
+
+@cache
+def _defaults() -> dict[str, str]:
+    values = {name: field.default for name, field in Scenario.model_fields.items()}
+    config = {n: v.model_dump(mode="json") for n, v in values.items() if isinstance(v, Settings)}
+    return dict(leaves(result_settings(config)))
+
+
+def _method_names(runs: pd.DataFrame) -> pd.Series:
+    """One class with one code has one name, wherever its file lay and however it was spelt."""
+    names = runs["method"].map(short_name)
+    own = runs[runs["method"].map(is_plugin)]
+    code, classes = own["code_fingerprint"], own["method"].map(lambda name: split_plugin(name)[1])
+    classes = classes.mask(classes == "", classes.groupby(code).transform("max"))
+    names[own.index] = names[own.index].groupby([code, classes]).transform("last")
+    return names
+
+
+def _name(settings: pd.DataFrame, runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    method, scenario, identity = settings["method.name"], runs["scenario"], groups(settings)
+    keys = _independent(settings.loc[:, settings.nunique() > 1])
+    keys = keys.drop(columns="method.name", errors="ignore").apply(_shortened)
+    if "data_fingerprint" in keys:
+        keys["data_fingerprint"] = _by_folder(keys["data_fingerprint"], runs["config"])
+    tuning = matching(keys, _TUNING)
     condition = _phrase(keys.drop(columns=tuning))
     shown = keys.where(_off_base(keys)) if keys.shape[1] > 2 and is_one_at_a_time(keys) else keys
     details = _phrase(shown)
-    if scenario.nunique() > 1 and _groups(scenario.to_frame()).equals(
-        _groups(condition.to_frame())
-    ):
+    if scenario.nunique() > 1 and groups(scenario.to_frame()).equals(groups(condition.to_frame())):
         condition, details = scenario, (_phrase(keys[tuning]) + " on " + scenario).str.strip()
     variant = (method + " " + details).str.strip()
-    namesake = _groups(settings).groupby(variant).rank(method="dense").astype(int)
+    namesake = identity.groupby(variant).rank(method="dense").astype(int)
     variant = variant.where(namesake == 1, variant + " #" + namesake.astype(str))
     sortable = pd.concat([method, keys.apply(pd.to_numeric, errors="coerce"), variant], axis=1)
-    order = _groups(sortable, sort=True)
+    order = groups(sortable, sort=True)
     return pd.DataFrame({"variant": variant, "condition": condition, "order": order}), keys
-
-
-def _leaves(group: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """A group's own value is its members' names, so that a missing key shows as a difference."""
-    members = {name: value for name, value in group.items() if not _IDLE.fullmatch(prefix + name)}
-    if prefix:
-        yield prefix[:-1], "+".join(sorted(members)) or "none"
-    for name, value in members.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value if isinstance(value, str) else json.dumps(value)
-
-
-def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
-    return list(table.filter(regex=f"^(?:{pattern})$"))
-
-
-def _groups(table: pd.DataFrame, sort: bool = False) -> pd.Series:
-    """A number for each distinct row."""
-    columns = [column for _, column in table.items()]
-    if not columns:
-        return pd.Series(0, table.index)
-    return table.groupby(columns, dropna=False, sort=sort).ngroup()
 
 
 def _independent(settings: pd.DataFrame) -> pd.DataFrame:
     """Blanks a key wherever the keys that it follows account for its value."""
     keys = settings.copy()
     for followers, causes in _FOLLOWS.items():
-        cause = _groups(settings[_matching(settings, causes)])
-        for key in _matching(settings, followers):
+        cause = groups(settings[matching(settings, causes)])
+        for key in matching(settings, followers):
             keys[key] = settings[key].where(settings[key].groupby(cause).transform("nunique") > 1)
     return keys.dropna(axis=1, how="all")
 
@@ -157,6 +187,13 @@ def _shortened(values: pd.Series) -> pd.Series:
         short = distinctly([float(text) for text in texts])
     shortened = values.replace(texts, short)
     return shortened if shortened.nunique() == values.nunique() else values
+
+
+def _by_folder(fingerprints: pd.Series, configs: pd.Series) -> pd.Series:
+    """Data sets take the names of their folders, if those tell them apart."""
+    folders = configs.map(lambda text: PurePath(json.loads(text)["data"].get("root", "")).name)
+    named = fingerprints.map(folders[folders != ""].groupby(fingerprints).last())
+    return named if named.nunique() == fingerprints.nunique() else fingerprints
 
 
 def _off_base(keys: pd.DataFrame) -> pd.DataFrame:

@@ -47,15 +47,16 @@ def made_up():
                 "finished": pd.Timestamp(index, unit="s", tz="UTC"),
                 "config": json.dumps(nested(settings)),
                 "code_fingerprint": "aaaaaaaaaaaa",
-                "settings_id": f"settings{index}",
+                "format_version": 2,
                 "device": "cpu",
             }
             tables["runs"].append(identity | row | run)
             for name in ("metrics", "rounds", "prototypes"):
                 tables[name] += [identity | row for row in run.get(name, [])]
-        return Results(
-            **{n: pa.Table.from_pylist(rows, SCHEMAS[n]).to_pandas() for n, rows in tables.items()}
-        )
+        frames = {n: pa.Table.from_pylist(r, SCHEMAS[n]).to_pandas() for n, r in tables.items()}
+        times = [run.get("requested", index) for index, run in enumerate(runs)]
+        frames["runs"]["requested"] = pd.to_datetime(times, unit="s", utc=True)
+        return Results(**frames)
 
     return make
 

@@ -61,6 +61,25 @@ def test_the_heat_map_orders_values_as_numbers(grid):
     assert image.get_array().tolist() == [[102.5, 110.5], [302.5, 310.5]]
 
 
+def test_a_stray_run_or_a_missing_seed_does_not_shift_a_cell_of_the_heat_map(made_up):
+    runs = [
+        {"set": {"method.a": a, "method.b": b, "rounds": 5}, "seed": s, "holdout_score": a + b + s}
+        for a, b, s in product((1, 2), (10, 20), (0, 4))
+    ]
+    longer = {"set": runs[0]["set"] | {"rounds": 50}, "holdout_score": 90}
+    figure = figures.heat_map(made_up(*runs[:-1], longer), "method.a", "method.b")
+    assert figure.axes[0].images[0].get_array().round(6).tolist() == [[13, 14], [23, 24]]
+
+
+def test_curves_mark_both_scores_behind_forgetting(made_up):
+    row = {"task": "sal", "state": "inactive", "split": "test", "final": False}
+    marks = [("score", 1, 50), ("leave_score", 1, 47), ("rejoin_score", 3, 45)]
+    rows = [row | {"metric": name, "round": round, "value": x} for name, round, x in marks]
+    lines = figures.curves(made_up({"metrics": rows})).axes[0].lines
+    drawn = {line.get_marker(): line.get_xydata().tolist() for line in lines}
+    assert (drawn["+"], drawn["x"]) == ([[1, 47]], [[3, 45]])
+
+
 def test_the_response_has_the_means_in_a_band_of_seed_noise(grid):
     axes = figures.response(grid).axes[0]
     assert list(axes.lines[0].get_ydata()) == [202.5, 210.5]

@@ -113,20 +113,21 @@ def test_a_variant_gains_nothing_by_lacking_the_bad_seed(made_up):
     assert list(order["adjusted"]) == pytest.approx([65, 64, 63])
 
 
-def test_a_failed_seed_or_newer_code_rules_a_variant_out(made_up):
-    def run(size, seed, holdout, **columns):
-        identity = {"set": {"method.M": size}, "seed": seed, "settings_id": f"{size}-{seed}"}
-        return identity | {"holdout_score": holdout} | columns
-
+@pytest.mark.parametrize("status", ["failed", "stopped"])
+def test_a_variant_whose_other_seed_did_not_finish_goes_last(made_up, status):
     results = made_up(
-        run(5, 0, 90, code_fingerprint="old"),
-        run(5, 0, 50),
-        run(7, 0, 80),
-        run(7, 1, None, status="failed"),
+        {"set": {"method.M": 5}, "holdout_score": 50},
+        {"set": {"method.M": 7}, "holdout_score": 80},
+        {"set": {"method.M": 7}, "seed": 1, "status": status},
     )
     order = analysis.ranking(results)
-    assert order["holdout_mean"].tolist() == [50, 90, 80]
-    assert order["sound"].tolist() == [True, False, False]
+    assert order[["holdout_mean", "sound"]].values.tolist() == [[50, True], [80, False]]
+
+
+def test_the_scores_around_an_absence_are_no_task_metrics(made_up):
+    rows = final("own", score=60, leave_score=58, rejoin_score=55, forgetting=3)
+    table = analysis.by_task(made_up({"metrics": rows}))
+    assert means(table, "fedtap") == {"own score (active)": 60, "Avg.": 50}
 
 
 def test_the_best_method_leads_even_with_fewer_seeds(made_up):

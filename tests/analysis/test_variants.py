@@ -18,12 +18,9 @@ def test_settings_without_effect_leave_runs_repeats(made_up, change):
 @pytest.mark.parametrize(
     ("change", "name"),
     [
-        ({"code_fingerprint": "bbbbbbbbbbbb"}, "fedtap code=bbbbbb"),
         ({"device": "cuda"}, "fedtap device=cuda"),
         ({"set": {"execution.threads": 2}}, "fedtap execution.threads=2"),
         ({"set": {"train.samples_per_round": 8}}, "fedtap train.samples_per_round=8"),
-        ({"data_fingerprint": "cccccccc"}, "fedtap data=cccccc"),
-        ({"weights_fingerprint": "dddddddd"}, "fedtap weights=dddddd"),
     ],
 )
 def test_anything_else_sets_runs_apart(made_up, change, name):
@@ -50,10 +47,34 @@ def test_a_methods_own_defaults_stay_out_of_its_name(made_up):
     assert names(results) == ["fedtap noise=small", "fedtap noise=unit", "fedtap-literal", "local"]
 
 
-def test_a_key_that_newer_code_adds_stays_out_of_the_names(made_up):
-    results = made_up({}, {"code_fingerprint": "bbbbbbbbbbbb", "set": {"method.recall": 0.5}})
-    old, new = names(results)
-    assert new == "fedtap code=bbbbbb" and len(old) == len(new)
+def test_a_key_that_fedtap_gained_later_counts_as_its_default(made_up):
+    earlier = {"set": {"method.name": "local"}, "code_fingerprint": "earlier"}
+    gained = {"train.clock": "global", "train.more": 1, "server.lr": 1, "data.more": 1}
+    results = made_up(earlier, {"set": gained})
+    assert names(results) == ["fedtap", "local"]
+    assert len(analysis.differences(results)) == 1
+
+    results = made_up(earlier, {"set": gained | {"train.clock": "client"}})
+    assert names(results) == ["fedtap train.clock=client", "local train.clock=global"]
+    assert analysis.differences(results).empty
+
+
+@pytest.mark.parametrize(
+    ("key", "pairs"),
+    [("server.lr", 1), ("train.lr", 1), ("server.momentum", 0), ("train.optimizer", 0)],
+)
+def test_methods_may_differ_only_in_their_rates(made_up, key, pairs):
+    results = made_up({"set": {key: 1}}, {"set": {key: 2, "method.name": "local"}})
+    assert len(analysis.differences(results)) == pairs
+
+
+@pytest.mark.parametrize(
+    ("key", "values"), [("method.a", (1, 1.0, 0.5)), ("tasks.sal.dropout", (None, 0.0, 0.5))]
+)
+def test_two_spellings_are_one_value_and_one_seed(made_up, key, values):
+    results = made_up(*({"set": {key: x, "dropout": 0.0}, "holdout_score": 1} for x in values))
+    assert list(analysis.ranking(results)["seeds"]) == [1, 1]
+    assert len(analysis.figures.response(results).axes[0].get_xticks()) == 2
 
 
 def test_one_at_a_time_names_only_the_changed_key(made_up):

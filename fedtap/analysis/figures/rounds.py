@@ -20,7 +20,8 @@ from fedtap.results.load import Results
 
 _POINT = ["metric", "final", "round"]
 _FINAL: dict[str, Any] = {"markersize": 6, "markerfacecolor": "none", "linestyle": "none"}
-_REJOIN: dict[str, Any] = {"marker": "x", "markersize": 5, "linestyle": "none"}
+_MARK: dict[str, Any] = {"markersize": 5, "linestyle": "none"}
+_ABSENCE = {"leave_score": ("on leaving", "+"), "rejoin_score": ("on rejoining", "x")}
 
 
 def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
@@ -40,7 +41,7 @@ def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
         absent = canvas.shade_absences(axes, rows.loc[rows["split"] == "train", "round"], last)
         if len(absent):
             entries["task absent"] = Patch(color=canvas.SHADE)
-        tested = rows[(rows["split"] == "test") & rows["metric"].isin(["score", "rejoin_score"])]
+        tested = rows[(rows["split"] == "test") & rows["metric"].isin(["score", *_ABSENCE])]
         scores = tested.groupby(["variant", "run_id", *_POINT], as_index=False)["value"].mean()
         for name, own in scores.groupby("variant"):
             _scores(axes, own, absent, styles[name])
@@ -52,8 +53,9 @@ def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
         if (rows["metric"] == "odsF").any() and counts != [99]:
             title += f", odsF at {' or '.join(map(str, counts))} thresholds"
         canvas.label(axes, title, y="test score", width=70)
-    if (metrics["metric"] == "rejoin_score").any():
-        entries["on rejoining"] = Line2D([], [], color="k", **_REJOIN)
+    for metric, (name, marker) in _ABSENCE.items():
+        if (metrics["metric"] == metric).any():
+            entries[name] = Line2D([], [], color="k", marker=marker, **_MARK)
     if not prototypes.empty:
         for name, own in prototypes.groupby("variant"):
             _pool(grid[-1], own, styles[name]["color"])
@@ -69,14 +71,16 @@ def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
 def _scores(axes: Axes, rows: pd.DataFrame, absent: np.ndarray, style: dict[str, Any]) -> None:
     """The line breaks at an absence, and is dotted to the final score, which is of more images."""
     means = over_seeds(rows, _POINT).sort_values("round")
-    scores, rejoins = (means[means["metric"] == name] for name in ("score", "rejoin_score"))
+    scores = means[means["metric"] == "score"]
     final, curve = scores[scores["final"]], scores[~scores["final"]]
     for _, part in curve.groupby(np.searchsorted(absent, curve["round"])):
         axes.plot(part["round"], part["mean"], markersize=3, linewidth=1.2, **style)
         band = part["round"], part["low"], part["high"]
         axes.fill_between(*band, color=style["color"], alpha=0.13, linewidth=0)
     axes.plot(final["round"], final["mean"], **style, **_FINAL)
-    axes.plot(rejoins["round"], rejoins["mean"], **style | _REJOIN)
+    for metric, (_, marker) in _ABSENCE.items():
+        marks = means[means["metric"] == metric]
+        axes.plot(marks["round"], marks["mean"], color=style["color"], marker=marker, **_MARK)
     end = pd.concat([curve.tail(1), final.tail(1)])
     if not pd.Series(absent).between(end["round"].min(), end["round"].max()).any():
         axes.plot(end["round"], end["mean"], ":", color=style["color"], linewidth=0.9)

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from fedtap.analysis.choice import featured, require_variants
 from fedtap.analysis.figures import canvas
 from fedtap.analysis.intervals import over_seeds
-from fedtap.analysis.stages import COLUMNS, stage_means
+from fedtap.analysis.stages import columns, stage_means
 from fedtap.analysis.variants import finished
 from fedtap.results.load import Results
 
@@ -20,8 +20,9 @@ def stages(results: Results, variants: Sequence[str] | None = None) -> Figure:
     rows = stage_means(results).merge(finished(results)[["run_id", "variant"]])
     means = over_seeds(rows, ["variant", "metric", "stage"])
     styles = {name: canvas.style(index) for index, name in enumerate(names)}
-    figure, grid = canvas.panels(len(COLUMNS), 2, 1.3, sharex=True, sharey="row")
-    for axes, (metric, title) in zip(grid, COLUMNS.items(), strict=True):
+    titles = columns(results)
+    figure, grid = canvas.panels(len(titles), 2, 1.3, sharex=True, sharey="row")
+    for axes, (metric, title) in zip(grid, titles.items(), strict=True):
         for name, style in styles.items():
             own = means[(means["variant"] == name) & (means["metric"] == metric)]
             axes.plot(own["stage"], own["mean"], linewidth=1.2, markersize=3, **style)

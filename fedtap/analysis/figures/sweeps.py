@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 from fedtap.analysis.choice import ranking
 from fedtap.analysis.effects import sensitivity
 from fedtap.analysis.figures import canvas
+from fedtap.analysis.keys import groups
 from fedtap.analysis.profiles import is_continuous, levels_of, profiles
 from fedtap.analysis.variants import finished, short_key, varied
 from fedtap.errors import InputError, suggest
@@ -70,19 +71,22 @@ def importance(results: Results) -> Figure:
 def heat_map(results: Results, x: str, y: str, method: str | None = None) -> Figure:
     """The mean over all else that varies, with a continuous key cut into quarters.
 
-    `method` is needed only where several have both keys.
+    If some settings of the other keys fill the whole map, only those count. `method` is needed
+    only where several have both keys.
     """
-    keys, runs = varied(results), finished(results).dropna(subset="holdout_score")
+    keys, points = varied(results), ranking(results).set_index("variant")
     for key in (x, y):
         if key not in keys:
             raise InputError(f"{key} does not vary. {suggest(key, keys.columns)}")
-    points = runs.groupby("variant").agg({"method": "first", "holdout_score": "mean"})
-    points = points.assign(x=keys[x], y=keys[y]).dropna()
+    points = points[["method", "adjusted"]].assign(x=keys[x], y=keys[y]).dropna()
     points = points if method is None else points[points["method"] == method]
     if points["method"].nunique() != 1:
         raise InputError(f"name one method that varies {x} and {y} and has a hold-out score")
-    groups = points.groupby([_cells(points["y"]), _cells(points["x"])], observed=False)
-    cells = groups["holdout_score"].mean().unstack()
+    points = points.assign(x=_cells(points["x"]), y=_cells(points["y"]))
+    cell, others = groups(points[["x", "y"]]), groups(keys.loc[points.index].drop(columns=[x, y]))
+    fills = cell.groupby(others).transform("nunique") == cell.nunique()
+    points = points[fills] if fills.any() else points
+    cells = points.groupby(["y", "x"], observed=False)["adjusted"].mean().unstack()
 
     figure, (axes,) = canvas.panels(1, 1, 1 + 0.32 * len(cells))
     image = axes.imshow(cells, cmap="cividis", origin="lower", aspect="auto")
