@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from fedtap.analysis.keys import SUBJECTS, groups, leaves, matching
+from fedtap.analysis.keys import SUBJECTS, flatten, groups, matching
 
 _JOB_FOLDER = re.compile(r'(?<=")[^"]*/_ray_pkg_\w+/')
 """Where `ray job submit` puts the user's folder, under a new name after each edit."""
@@ -17,7 +17,7 @@ def what_changed(runs: pd.DataFrame) -> pd.Series:
     Paths count here, so that two plug-ins or two data sets never replace each other.
     """
     configs = (json.loads(_JOB_FOLDER.sub("", config)) for config in runs["config"])
-    settings = pd.DataFrame(dict(leaves(config)) for config in configs)
+    settings = pd.DataFrame(map(flatten, configs))
     formats, changed = runs["format_version"], pd.Series("", runs.index)
     for key, subject in SUBJECTS.items():
         same = [formats, groups(settings[matching(settings, subject)])]

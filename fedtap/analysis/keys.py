@@ -1,30 +1,39 @@
 """Runs' settings as a table of text, with a column per dotted key."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
+FILES = "files"
+"""A column with the paths among a plug-in's options, whose content counts as code."""
+_PATH = re.compile(r"(method|tasks\..*\.options)\.(?!name=)[^=]*=.*(/|\.[a-zA-Z]).*")
 _TASKS = r"tasks(\..*\.label)?|.*\.kind"
 SUBJECTS = {
-    "code_fingerprint": rf"(method|data)\.name|{_TASKS}",
+    "code_fingerprint": rf"(method|data)\.name|{_TASKS}|{FILES}",
     "data_fingerprint": rf"data\.(?!holdout$|alpha$|augment\b).*|{_TASKS}|(.*\.)?drift\.classes",
     "weights_fingerprint": r"(model|stages\.convnet)\.(encoder|pretrained)",
 }
 """For each fingerprint, the keys that say what it is a fingerprint of."""
 
 
-def leaves(group: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def flatten(config: dict[str, Any]) -> dict[str, str]:
+    values = dict(_leaves(config))
+    return values | {FILES: " ".join(filter(_PATH.fullmatch, map("=".join, values.items())))}
+
+
+def _leaves(group: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """A group's own value is its members' names, so that a missing one shows as a difference.
 
-    That spares the top groups other than `tasks`, whose members change with fedtap's version.
+    Of the top groups only `tasks` has one, since the others gain members as fedtap grows.
     """
     if prefix == "tasks." or prefix.count(".") > 1:
         yield prefix[:-1], "+".join(sorted(group)) or "none"
     for name, value in group.items():
         if isinstance(value, dict):
-            yield from leaves(value, f"{prefix}{name}.")
+            yield from _leaves(value, f"{prefix}{name}.")
         else:
             yield prefix + name, _text(value)
 

@@ -13,7 +13,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from fedtap.analysis.current import what_changed
-from fedtap.analysis.keys import SUBJECTS, groups, leaves, matching
+from fedtap.analysis.keys import FILES, SUBJECTS, flatten, groups, matching
 from fedtap.federation.scenario import Scenario
 from fedtap.provenance import result_settings, short_name
 from fedtap.registry import is_plugin, split_plugin
@@ -127,14 +127,14 @@ def _settings(text: str) -> dict[str, str]:
         if task.get("dropout", 0) is None:
             task["dropout"] = config["dropout"]
     del config["seed"]
-    return _defaults() | dict(leaves(config))
+    return _defaults() | flatten(config)
 
 
 @cache
 def _defaults() -> dict[str, str]:
     values = {name: field.default for name, field in Scenario.model_fields.items()}
     config = {n: v.model_dump(mode="json") for n, v in values.items() if isinstance(v, Settings)}
-    return dict(leaves(result_settings(config)))
+    return flatten(result_settings(config))
 
 
 def _method_names(runs: pd.DataFrame) -> pd.Series:
@@ -150,7 +150,7 @@ def _method_names(runs: pd.DataFrame) -> pd.Series:
 def _name(settings: pd.DataFrame, runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     method, scenario, identity = settings["method.name"], runs["scenario"], groups(settings)
     keys = _independent(settings.loc[:, settings.nunique() > 1])
-    keys = keys.drop(columns="method.name", errors="ignore").apply(_shortened)
+    keys = keys.drop(columns=["method.name", FILES], errors="ignore").apply(_shortened)
     if "data_fingerprint" in keys:
         keys["data_fingerprint"] = _by_folder(keys["data_fingerprint"], runs["config"])
     tuning = matching(keys, _TUNING)

@@ -104,6 +104,15 @@ def test_code_that_follows_the_method_or_the_tasks_is_not_mentioned(made_up):
     assert list(scores(made_up(*tasks))) == ["fedtap tasks=a", "fedtap tasks=b"]
 
 
+def test_a_plugin_that_reads_another_file_replaces_nothing(made_up):
+    def reading(file, code):
+        return run(50, {"method.name": "m.py", "method.prior": file}, code_fingerprint=code)
+
+    results = made_up(reading("a.pt", "1"), reading("b.pt", "2"), reading("b.pt", "3"))
+    assert list(scores(results)) == ["m prior=a.pt", "m prior=b.pt"]
+    assert list(analysis.superseded(results)["run_id"]) == ["run1"]
+
+
 def test_two_plugins_of_one_name_both_stay(made_up):
     results = made_up(plugin(80, "/a/m.py", "1"), plugin(20, "/b/m.py", "2"))
     assert scores(results) == {"m code=1": [80], "m code=2": [20]}

@@ -143,11 +143,12 @@ def test_the_report_of_two_methods(run_staged, tmp_path):
     assert table["Temporal retention"] == approx(kept.mean())
     assert table["Temporal retention"] < table["Temporal retention, stage known"]
     stages = analysis.by_stage(plain).set_index("column")["mean"]
-    assert stages["Avg."] == approx(stages[["Stage 1", "Stage 2"]].mean()) == table["Accuracy"]
+    assert stages["Avg."] == approx(stages[["Stage 1", "Stage 2"]].mean())
+    assert stages["Avg."] == approx(table["All stages so far"])
 
     files = analysis.report_files(results)
     assert {"tables/stages.md", "tables/stages-known.md", "figures/curves.png"} <= set(files)
-    assert "tables/tasks.md" not in files and b"forgetting the old classes" in files["index.html"]
+    assert "tables/tasks.md" not in files and b"of all stages so far" in files["index.html"]
     assert files["tables/retention.md"].decode().count("| fedvit masked=") == 2
 
 

@@ -18,6 +18,8 @@ WIDTH = 5.5
 """Inches."""
 FONT = 8
 SHADE = "#e4e4e4"
+ABSENT: dict[str, Any] = {"facecolor": SHADE, "edgecolor": "white", "hatch": "///", "linewidth": 0}
+"""Hatched, because overlapping bands also make grey."""
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 """Okabe and Ito's, for all kinds of colour vision."""
 MARKERS = "os^vD<>ph"
@@ -70,7 +72,7 @@ def shade_absences(axes: Axes, present: pd.Series, last: int) -> np.ndarray:
     """Lays out rounds 1 to `last`, and returns those that are not `present`."""
     absent = np.setdiff1d(np.arange(1, last + 1), present)
     for span in np.split(absent, np.flatnonzero(np.diff(absent) > 1) + 1) if len(absent) else []:
-        axes.axvspan(span[0] - 0.5, span[-1] + 0.5, color=SHADE, linewidth=0, zorder=0)
+        axes.axvspan(span[0] - 0.5, span[-1] + 0.5, zorder=0, **ABSENT)
     axes.set_xlim(0.5 - last / 50, last + 0.5 + last / 50)
     axes.xaxis.set_major_locator(whole_ticks())
     return absent

@@ -87,8 +87,8 @@ def selection(
     for axes in grid[-2:]:
         axes.set_xlabel("round", visible=True)
         axes.tick_params(labelbottom=True)
-    key = {"selected": canvas.COLOURS[0], "in the pool": _UNSELECTED, "absent": canvas.SHADE}
-    canvas.legend(figure, {name: Patch(color=colour) for name, colour in key.items()})
+    key = {"selected": Patch(color=canvas.COLOURS[0]), "in the pool": Patch(color=_UNSELECTED)}
+    canvas.legend(figure, key | {"absent": Patch(**canvas.ABSENT)})
     return figure
 
 

@@ -40,7 +40,7 @@ def curves(results: Results, variants: Sequence[str] | None = None) -> Figure:
     for axes, (task, rows) in zip(grid, tasks, strict=False):
         absent = canvas.shade_absences(axes, rows.loc[rows["split"] == "train", "round"], last)
         if len(absent):
-            entries["task absent"] = Patch(color=canvas.SHADE)
+            entries["task absent"] = Patch(**canvas.ABSENT)
         tested = rows[(rows["split"] == "test") & rows["metric"].isin(["score", *_ABSENCE])]
         scores = tested.groupby(["variant", "run_id", *_POINT], as_index=False)["value"].mean()
         for name, own in scores.groupby("variant"):
