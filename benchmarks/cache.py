@@ -20,7 +20,7 @@ HEIGHT, WIDTH = 240, 320
 
 
 def generate(root: Path, count: int) -> None:
-    """Every sample links to the same five files, which are decoded anew each time."""
+    """The training samples link to the same five files, which are decoded anew each time."""
     rng = np.random.default_rng(0)
 
     def blocks(high: int, *channels: int) -> np.ndarray:
@@ -40,6 +40,8 @@ def generate(root: Path, count: int) -> None:
         Image.fromarray(array).save(first)
         for sample in range(1, count):
             first.with_stem(str(sample)).hardlink_to(first)
+    (root / "images/0.jpg").unlink()
+    Image.fromarray(blocks(256, 3)).save(root / "images/0.jpg")
     (root / "gt_sets").mkdir()
     (root / "gt_sets/val.txt").write_text("0")
     (root / "gt_sets/train.txt").write_text("\n".join(map(str, range(1, count))))

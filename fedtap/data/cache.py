@@ -6,20 +6,19 @@ what they have in common. A file gets that name only once it is complete.
 
 import os
 import time
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
 
-from fedtap.data import stamps
-from fedtap.data.column import Column, remove_unless_open
+from fedtap.data import splits, stamps
+from fedtap.data.column import Column, last_checked, remove_unless_open
 from fedtap.data.conform import IMAGE
 from fedtap.data.dataset import Dataset
-from fedtap.data.packing import Progress, pack
-from fedtap.data.source import Source, SplitName
+from fedtap.data.packing import Progress, digests, pack
+from fedtap.data.source import Source
 from fedtap.errors import InputError, suggest
 from fedtap.tasks.label import Label
 
@@ -33,10 +32,14 @@ def directory() -> Path:
 
 
 def prepare(source: Source, fields: Sequence[str], progress: Progress | None = None) -> Dataset:
-    """Open `image` and these fields, first decoding any that are missing or out of date."""
+    """Open `image` and these fields, first decoding any that are missing, outdated or damaged."""
     labels = _labels(source, fields)
-    train, test = _ids(source)
-    files = {field: stamps.of_files(source, [*train, *test], field) for field in labels}
+    train, test = splits.checked_ids(source)
+    progress = progress or (lambda *_: None)
+    if type(source).files is Source.files:  # It does not say what it reads, so only reading tells.
+        files = digests(source, [*train, *test], labels, progress)
+    else:
+        files = {field: stamps.of_files(source, [*train, *test], field) for field in labels}
     common = stamps.digest(stamps.of_code(source), train, test, files["image"])
     paths = {}
     for field, label in labels.items():
@@ -45,29 +48,21 @@ def prepare(source: Source, fields: Sequence[str], progress: Progress | None = N
 
     columns = _open(paths)
     _sweep(current=paths.values())
-    if len(columns) == len(paths):
-        return Dataset(columns)
-    try:
-        paths["image"].parent.mkdir(parents=True, exist_ok=True)
-        with _lock(paths["image"]):
-            columns = _open(paths)
-            drafts = {
-                f: path.with_suffix(".draft") for f, path in paths.items() if f not in columns
-            }
+    if len(columns) < len(paths):
+        with _building(paths["image"]):
+            columns |= _open({f: path for f, path in paths.items() if f not in columns})
+            drafts = {f: p.with_suffix(".draft") for f, p in paths.items() if f not in columns}
             try:
                 if drafts:
-                    pack(source, train, test, labels, drafts, progress or (lambda *_: None))
+                    pack(source, train, test, labels, drafts, progress)
                 for field, draft in drafts.items():
                     columns[field] = Column(draft.replace(paths[field]))
             finally:
                 for draft in drafts.values():
                     draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"cannot write the data cache in {directory()}: {error.strerror or error}. "
-            "Set FEDTAP_CACHE to a writable folder with enough free space."
-        ) from error
-    return Dataset(columns)
+    dataset = Dataset(columns)
+    splits.check_content(source, dataset, labels)
+    return dataset
 
 
 def reopen(source: Source, fields: Sequence[str], key: str) -> Dataset:
@@ -77,7 +72,8 @@ def reopen(source: Source, fields: Sequence[str], key: str) -> Dataset:
     """
     stems = {_slot_of(stem): stem for stem in key.split("+")}
     slots = {field: _slot(source, field) for field in _labels(source, fields)}
-    columns = _open({f: directory() / f"{stems[s]}.column" for f, s in slots.items() if s in stems})
+    paths = {f: directory() / f"{stems[s]}.column" for f, s in slots.items() if s in stems}
+    columns = _open(paths, trusting=True)
     return Dataset(columns) if len(columns) == len(slots) else prepare(source, fields)
 
 
@@ -90,28 +86,6 @@ def _labels(source: Source, fields: Sequence[str]) -> dict[str, Label]:
     return {field: offered[field] for field in ("image", *fields)}
 
 
-def _ids(source: Source) -> tuple[list[str], list[str]]:
-    names: tuple[SplitName, ...] = ("train", "test")
-    train, test = splits = [list(source.ids(split)) for split in names]
-    for split, ids in zip(names, splits, strict=True):
-        if not ids:
-            raise InputError(f"{source.origin(split)} has no samples. Each split needs some.")
-        if repeated := [sample for sample, count in Counter(ids).items() if count > 1]:
-            raise InputError(
-                f"{source.origin(split)} repeats {_some(repeated)}. List each sample once."
-            )
-    if shared := sorted(set(train) & set(test)):
-        raise InputError(
-            f"{source.origin('train')} and {source.origin('test')} both have {_some(shared)}, "
-            "so scores would count training images. Keep each sample in one split."
-        )
-    return train, test
-
-
-def _some(ids: Sequence[str]) -> str:
-    return f"{ids[0]} and {len(ids) - 1} more" if len(ids) > 1 else ids[0]
-
-
 def _slot(source: Source, field: str) -> str:
     """What all versions of a field's file have in common."""
     return f"{stamps.of_options(source)}-{stamps.digest(field)}"
@@ -121,18 +95,31 @@ def _slot_of(stem: str) -> str:
     return stem.rpartition("-")[0]
 
 
-def _open(paths: Mapping[str, Path]) -> dict[str, Column]:
-    """The columns that exist and are whole."""
+def _open(paths: Mapping[str, Path], trusting: bool = False) -> dict[str, Column]:
+    """The columns that exist and are sound."""
     columns = {}
     for field, path in paths.items():
         with suppress(OSError, ValueError):
-            columns[field] = Column(path)
+            columns[field] = Column(path, trusting)
     return columns
+
+
+@contextmanager
+def _building(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with _lock(path):
+            yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write the data cache in {directory()}: {error.strerror or error}. "
+            "Set FEDTAP_CACHE to a writable folder with enough free space."
+        ) from error
 
 
 def _lock(path: Path) -> BaseFileLock:
     """Lock files cannot be deleted safely, so all data sets share 256 of them."""
-    return FileLock(path.with_name(f"{path.name[:2]}.lock"))
+    return FileLock(path.with_name(f"fedtap-{path.name[:2]}.lock"))
 
 
 def _sweep(current: Collection[Path]) -> None:
@@ -141,7 +128,8 @@ def _sweep(current: Collection[Path]) -> None:
     for path in _own_files():
         with suppress(OSError):  # Includes the lock's timeout: a builder is at work there.
             superseded = _slot_of(path.stem) in slots and path not in current
-            forgotten = time.time() - path.stat().st_mtime > KEEP_UNUSED_SECONDS
+            used = max(path.stat().st_mtime, last_checked(path))
+            forgotten = time.time() - used > KEEP_UNUSED_SECONDS
             if path.suffix == ".draft" or superseded or forgotten:
                 with _lock(path).acquire(blocking=False):
                     remove_unless_open(path)

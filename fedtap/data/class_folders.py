@@ -7,14 +7,14 @@ import numpy as np
 
 from fedtap.data import decode
 from fedtap.data.classes import ClassSource, class_of
-from fedtap.data.files import FileSource, refuse_copy
+from fedtap.data.files import PictureSource
 from fedtap.data.source import SplitName
 from fedtap.errors import InputError
 
 NO_CLASSES = (".", "__MACOSX")
 
 
-class ClassFolders(ClassSource, FileSource):
+class ClassFolders(ClassSource, PictureSource):
     """An id is a picture's path below the root. Hidden files and other types are passed over."""
 
     layout = (
@@ -23,9 +23,10 @@ class ClassFolders(ClassSource, FileSource):
         "For CIFAR-100's binary files, set data.name=cifar100."
     )
 
-    class Options(ClassSource.Options, FileSource.Options):
+    class Options(ClassSource.Options, PictureSource.Options):
         train: str = "train"
         test: str = "test"
+        exif: decode.Exif = "apply"
 
     options: Options
 
@@ -39,19 +40,13 @@ class ClassFolders(ClassSource, FileSource):
     def listed(self, split: SplitName) -> list[str]:
         samples = [f"{split}/{name}" for name in self._pictures(split)]
         if split == "test":
-            train, test, known = (
-                self.split_list("train"),
-                self.split_list(split),
-                self._pictures("train"),
-            )
-            classes = {class_of(f"train/{name}") for name in known}
+            train, test = self.split_list("train"), self.split_list(split)
+            classes = {class_of(f"train/{name}") for name in self._pictures("train")}
             if unknown := sorted(set(map(class_of, samples)) - classes):
                 raise InputError(
                     f"{test / unknown[0]} is a class that {train} lacks. "
                     "Name it alike in both, or remove it."
                 )
-            for name in sorted(set(known) & set(self._pictures(split))):
-                refuse_copy(train / name, test / name)
         return samples
 
     def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
@@ -61,7 +56,7 @@ class ClassFolders(ClassSource, FileSource):
     def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
         (path,) = self.files(sample, fields)
         with decode.reading(path):
-            return {"image": decode.photo(path, upright=True)}
+            return {"image": decode.photo(path, self.options.exif, self.options.bits)}
 
     def _pictures(self, split: SplitName) -> list[str]:
         folder, place = getattr(self.options, split), self.split_list(split)

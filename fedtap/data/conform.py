@@ -1,7 +1,6 @@
 """Checks what a source returns, and brings it into the formats that `Label` describes."""
 
-from collections.abc import Mapping
-from math import log
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,28 +11,27 @@ from fedtap.tasks.label import IGNORE, Label
 
 IMAGE = Label("image")
 
-_ASPECT_TOLERANCE = 0.05
+
+def describe(source: Source, sample: str, fields: Sequence[str]) -> str:
+    files = ", ".join(map(str, source.files(sample, fields))) or type(source).__name__
+    return f"{files} ({', '.join(fields)} of sample {sample})"
 
 
 def read_sample(source: Source, sample: str, fields: Mapping[str, Label]) -> dict[str, np.ndarray]:
     """The checked fields of one sample, all of one size. `fields` starts with `image`."""
-
-    def refusal(names: list[str], problem: object) -> InputError:
-        files = ", ".join(map(str, source.files(sample, names))) or type(source).__name__
-        return InputError(f"{files} ({', '.join(names)} of sample {sample}): {problem}")
-
     try:
         raw = source.read(sample, list(fields))
     except OSError as error:
-        raise refusal(list(fields), f"{error}. Restore the file.") from error
+        where = describe(source, sample, list(fields))
+        raise InputError(f"{where}: {error}. Restore the file.") from error
     arrays = {}
     for field, label in fields.items():
         try:
             array = _checked(raw.get(field), label)
             size = raw["image"].shape[:2]
-            check_aspect(array.shape[:2], size)
+            check_size(array.shape[:2], size, source.options.resize_labels)
         except InputError as error:
-            raise refusal([field], error) from None
+            raise InputError(f"{describe(source, sample, [field])}: {error}") from None
         arrays[field] = np.ascontiguousarray(
             resize(array, within(size, source.max_side), label.kind)
         )
@@ -67,10 +65,23 @@ def _measurements(array: np.ndarray, label: Label) -> np.ndarray:
     if label.kind == "depth":
         if low < 0:
             raise InputError(f"it holds the depth {low:g}. Write 0 where depth is unknown.")
+        if high and array[array > 0].min() >= label.farthest:
+            raise InputError(
+                f"all its depths are {label.farthest:g} or more, which is too far to be scored. "
+                "Convert them to metres."
+            )
         return array
-    if max(-low, high) > 2:
-        raise InputError(f"its values run from {low:g} to {high:g}; it must hold unit vectors.")
+    shifted = low >= 0 and _mostly_off_unit(array)  # As (n + 1)/2 is.
+    if shifted or max(-low, high) > 2:
+        raise InputError(
+            f"its values run from {low:g} to {high:g}; it must hold unit vectors, from −1 to 1."
+        )
     return array.astype(np.float16)
+
+
+def _mostly_off_unit(vectors: np.ndarray) -> bool:
+    lengths = np.linalg.norm(vectors[vectors.any(axis=-1)], axis=-1)
+    return 2 * int((abs(lengths - 1) > 0.1).sum()) > len(lengths)
 
 
 def _classes(array: np.ndarray, count: int) -> np.ndarray:
@@ -87,20 +98,21 @@ def _classes(array: np.ndarray, count: int) -> np.ndarray:
     return array.astype(np.uint8, copy=False)
 
 
-def check_aspect(size: Size, image: Size) -> None:
+def check_size(size: Size, image: Size, may_resize: bool) -> None:
     if size == image:
         return
-    rounding = 1 / min(*size, *image)
-    skew = abs(log(size[0] * image[1] / (size[1] * image[0])))
-    if size == image[::-1] or skew > max(_ASPECT_TOLERANCE, rounding):
-        turned = (size[0] - size[1]) * (image[0] - image[1]) < 0
+    if (size[0] - size[1]) * (image[0] - image[1]) < 0:
         cure = (
             "One of them is turned or transposed, perhaps by the photo's EXIF tag: "
-            "save both the same way up (the folder data set also has data.exif)."
-            if turned
-            else "Crop both alike, or take both from the same release."
+            "set data.exif, or save both the same way up."
         )
-        raise InputError(
-            f"it is {size[0]}×{size[1]} (height × width), but its image is "
-            f"{image[0]}×{image[1]}. {cure}"
-        )
+    elif abs(size[0] * image[1] - size[1] * image[0]) > max(*size, *image):  # Over a pixel off.
+        cure = "Crop both alike, or take both from the same release."
+    elif may_resize:
+        return
+    else:
+        cure = "Crop both alike or, if both show the same view, set data.resize_labels=true."
+    raise InputError(
+        f"it is {size[0]}×{size[1]} (height × width), but its image is "
+        f"{image[0]}×{image[1]}. {cure}"
+    )

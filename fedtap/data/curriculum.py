@@ -14,7 +14,7 @@ from fedtap.seeding import generator
 from fedtap.settings import BadKey, Settings
 
 UNUSED = -1
-"""The label of an image whose class no client has."""
+"""The label of an image whose class no client has, or that is a copy of an earlier one."""
 
 
 class Convnet(EncoderSettings):
@@ -101,6 +101,7 @@ class Division:
         test: Sequence[str],
         holdout: float,
         alpha: float,
+        pictures: np.ndarray | None = None,
     ) -> None:
         self._curriculum = curriculum
         self.names = _choose(curriculum, sorted(set(map(class_of, train))))
@@ -110,10 +111,11 @@ class Division:
             np.array([outputs.get(class_of(sample), UNUSED) for sample in ids])
             for ids in (train, test)
         )
-        self._owners, self._held = (
-            self._share_out(alpha),
-            partition.hold_out(len(train), holdout)[1],
-        )
+        if pictures is not None:
+            firsts = np.unique(pictures, return_index=True)[1]
+            self.labels[np.setdiff1d(np.arange(len(train)), firsts)] = UNUSED
+        self._owners = self._share_out(alpha)
+        self._held = partition.hold_out(len(train), holdout, pictures)[1]
         self.lessons = [
             [self._lesson(client, stage) for stage in range(len(stages))]
             for client, stages in enumerate(curriculum.masks)

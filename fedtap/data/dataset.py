@@ -11,16 +11,18 @@ from fedtap.data.stamps import digest
 class Split:
     """The samples of one split, by position."""
 
-    def __init__(self, columns: Mapping[str, Column], rows: slice) -> None:
+    def __init__(self, columns: Mapping[str, Column], rows: np.ndarray) -> None:
         index = columns["image"].index
         sizes = np.array(index["sizes"], dtype=np.int64)
         areas = sizes.prod(axis=1)
         self._columns = columns
         self._rows = rows
         self._starts = (areas.cumsum() - areas)[rows]
-        self.ids: tuple[str, ...] = tuple(index["ids"][rows])
+        self.ids: tuple[str, ...] = tuple(index["ids"][row] for row in rows)
         self.sizes = sizes[rows]
         """Height and width, N×2."""
+        self.pictures = np.array(index["pictures"])[rows]
+        """A number for each image, which only its copies share."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -36,16 +38,22 @@ class Split:
         classes = self._columns[field].index["dominant"]
         if not classes:
             raise ValueError(f"{field} is not a class map")
-        return np.array(classes[self._rows], dtype=np.int64)
+        return np.array(classes, dtype=np.int64)[self._rows]
 
 
 class Dataset:
+    """`train` never holds a picture of `test`."""
+
     def __init__(self, columns: Mapping[str, Column]) -> None:
         index = columns["image"].index
-        self.train = Split(columns, slice(index["train"]))
-        self.test = Split(columns, slice(index["train"], None))
+        ids, pictures, count = index["ids"], index["pictures"], index["train"]
+        self.test = Split(columns, np.arange(count, len(ids)))
+        tested = dict(zip(pictures[count:], self.test.ids, strict=True))
+        self.dropped = {ids[r]: tested[pictures[r]] for r in range(count) if pictures[r] in tested}
+        """The samples left out of `train`, each with its copy in `test`."""
+        self.train = Split(columns, np.flatnonzero([s not in self.dropped for s in ids[:count]]))
         contents = {field: column.index["digest"] for field, column in columns.items()}
-        self.fingerprint = digest(index["ids"], index["train"], contents)
+        self.fingerprint = digest(self.train.ids + self.test.ids, len(self.train), contents)
         """Depends on the ids and the decoded content alone."""
         self.key = "+".join(sorted(column.name for column in columns.values()))
         """Names these files in this node's cache, for `cache.reopen`."""

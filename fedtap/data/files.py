@@ -1,6 +1,5 @@
 """The base of data sets kept as files: finds the root, the split lists and each file."""
 
-import filecmp
 import os
 import unicodedata
 from abc import abstractmethod
@@ -8,9 +7,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
-from fedtap.data.decode import PICTURES, reading
+from fedtap.data.decode import PICTURES, Exif
 from fedtap.data.source import Source, SplitName
 from fedtap.errors import InputError
 from fedtap.settings import BadKey, Placement, UserPath
@@ -54,7 +53,7 @@ class FileSource(Source):
 
     @abstractmethod
     def split_list(self, split: SplitName) -> Path:
-        """The file that names a split's samples, one per line."""
+        """The file that names a split's samples, one per line, in any order."""
 
     def origin(self, split: SplitName) -> str:
         return str(self.split_list(split))
@@ -71,7 +70,7 @@ class FileSource(Source):
             raise self.misfit(f"{path}: {error.strerror}.") from error
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-        return [_sample_id(line.strip()) for line in lines if line.strip()]
+        return sorted(_sample_id(line.strip()) for line in lines if line.strip())
 
     def survey(self) -> None:
         """Check the root, and forget what its folders held before."""
@@ -121,10 +120,16 @@ class FileSource(Source):
         return any(os.access(folder / landmark, os.F_OK) for landmark in self.landmarks)
 
 
-def refuse_copy(first: Path, second: Path) -> None:
-    with reading(second):
-        if filecmp.cmp(first, second, shallow=False):
-            raise InputError(f"it is the same picture as {first}. Keep it in one split.")
+class PictureSource(FileSource):
+    """Its photos are picture files."""
+
+    class Options(FileSource.Options):
+        bits: int | None = Field(default=None, ge=8, le=16)
+        """How many of their 16 bits such photos use."""
+        exif: Exif = None
+        """Whether labels were drawn on photos as viewers turn them (`apply`), or as stored."""
+
+    options: Options
 
 
 def _extension(name: str) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from fedtap.data import decode
-from fedtap.data.files import FileSource, refuse_copy
+from fedtap.data.files import PictureSource
 from fedtap.data.folder_label import FolderLabel
 from fedtap.data.source import SplitName
 from fedtap.tasks.label import Label
 
 
-class Folder(FileSource):
+class Folder(PictureSource):
     """An id is a path below `images`, after the split's name if splits are sub-folders."""
 
     layout = (
@@ -24,13 +24,11 @@ class Folder(FileSource):
         "data.images, data.train and data.val change these names."
     )
 
-    class Options(FileSource.Options):
+    class Options(PictureSource.Options):
         labels: dict[str, FolderLabel] = Field(min_length=1)
         images: str = "images"
         train: str = "train"
         val: str = "val"
-        exif: Literal["apply", "ignore"] = "apply"
-        """`ignore` is for labels drawn on the pixels as stored, not as viewers show them."""
 
         @field_validator("labels")
         @classmethod
@@ -62,10 +60,8 @@ class Folder(FileSource):
         self.survey()
         if self._arrangement == "lists":
             return self.listed(split)
-        samples = self._samples_below(self._name(split))
-        if split == "test":
-            self._refuse_copies(samples)
-        return [f"{self._name(split)}/{sample}" for sample in samples]
+        name = self._name(split)
+        return [f"{name}/{sample}" for sample in self._samples_below(name)]
 
     def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
         return [self._path(sample, field) for field in fields]
@@ -73,9 +69,12 @@ class Folder(FileSource):
     def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
         arrays = {}
         for field, path in zip(fields, self.files(sample, fields), strict=True):
-            read = decode.photo if field == "image" else self.options.labels[field].read
             with decode.reading(path):
-                arrays[field] = read(path, self.options.exif == "apply")
+                arrays[field] = (
+                    decode.photo(path, self.options.exif, self.options.bits)
+                    if field == "image"
+                    else self.options.labels[field].read(path, self.options.exif)
+                )
         return arrays
 
     def survey(self) -> None:
@@ -105,12 +104,6 @@ class Folder(FileSource):
         if not samples:
             raise self.misfit(f"{self.options.root / folder} is missing or holds no picture.")
         return samples
-
-    def _refuse_copies(self, test: Sequence[str]) -> None:
-        """Sub-folders may each number their files from 0, so a shared name alone is no leak."""
-        splits = self.options.train, self.options.val
-        for name in sorted(set(test) & set(self._samples_below(splits[0]))):
-            refuse_copy(*(self._path(f"{split}/{name}", "image") for split in splits))
 
     def _path(self, sample: str, field: str) -> Path:
         if field == "image":

@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, StrictInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
 
 from fedtap.data import decode
 from fedtap.errors import InputError, suggest
@@ -19,12 +26,17 @@ _Stored = StrictInt | tuple[_Byte, _Byte, _Byte]
 _KEYS_BY_KIND = {
     "semseg": ("classes", "values", "ignore"),
     "parts": ("classes", "values", "ignore"),
-    "sal": ("values", "ignore"),
-    "edge": ("values", "ignore", "max_distance"),
+    "sal": ("values", "ignore", "threshold"),
+    "edge": ("values", "ignore", "threshold", "max_distance"),
     "depth": ("unit", "ignore"),
     "normals": (),
 }
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+_LIST_COLOURS = "List each class's colour under `values`, as [red, green, blue]."
+_NAME_FOREGROUND = (
+    "In this label's settings, write `values: [background, foreground]`, an `ignore` value for "
+    "unlabelled pixels or, for a soft mask, the `threshold` above which the foreground lies."
+)
 
 
 class FolderLabel(Settings):
@@ -37,6 +49,8 @@ class FolderLabel(Settings):
     values: tuple[_Stored, ...] = ()
     """What the files hold for each class, where that is not its index."""
     ignore: _Stored | None = None
+    threshold: NonNegativeFloat | None = None
+    """For a soft mask: the stored values above this are the foreground."""
     unit: PositiveFloat | None = None
     """Metres per stored unit of depth."""
     max_distance: float | None = Field(default=None, gt=0, lt=1)
@@ -66,7 +80,7 @@ class FolderLabel(Settings):
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
         keys = _KEYS_BY_KIND[self.kind]
-        for key in ("classes", "values", "ignore", "unit", "max_distance"):
+        for key in ("classes", "values", "ignore", "threshold", "unit", "max_distance"):
             given = getattr(self, key) not in (None, ())
             if given and key not in keys:
                 raise ValueError(f"a label of kind {self.kind} takes no `{key}`; remove it")
@@ -77,6 +91,8 @@ class FolderLabel(Settings):
         marks = [*self.values, *([] if self.ignore is None else [self.ignore])]
         if len({type(mark) for mark in marks}) > 1 or (self._in_colour and not self.values):
             raise ValueError("write `values` and `ignore` both as numbers or both as colours")
+        if self.values and self.threshold is not None:
+            raise ValueError("`values` and `threshold` both name the foreground; remove one")
         if self.ignore in self.values:
             raise ValueError("`ignore` is also one of `values`; remove it from one of them")
         return self
@@ -93,29 +109,24 @@ class FolderLabel(Settings):
         lossy = decode.JPEG if self.kind in ("sal", "edge", "normals") else ()
         return (*decode.LOSSLESS, ".npy", *lossy)
 
-    def read(self, path: Path, upright: bool) -> np.ndarray:
-        if self._in_colour:
-            return self._look_up(decode.photo(path, upright))
-        stored = decode.stored(path, upright)
+    def read(self, path: Path, exif: decode.Exif) -> np.ndarray:
         if self.kind == "normals":
-            return _normals(stored)
-        palette = decode.palette(path)
+            return _normals(decode.stored(path, exif))
         if self.kind == "depth":
-            if stored.ndim != 2 or palette is not None:
+            stored = decode.stored(path, exif)
+            if stored.ndim != 2 or decode.palette(path) is not None:
                 raise InputError("it is a colour picture. Save depth as grey 16-bit PNG or as NPY.")
             return self._depth(stored)
-        stored = decode.single_channel(
-            stored, "List each class's colour under `values`, or save it as a palette PNG."
-        )
-        greys = palette[:, 0] if palette is not None and not np.ptp(palette, axis=1).any() else None
+        if path.suffix.lower() in decode.JPEG and (self.values or self.ignore is not None):
+            raise InputError(
+                "JPEG does not keep the exact numbers that `values` and `ignore` name. "
+                "Remove these keys, or save it again from the original, as PNG."
+            )
+        if self._in_colour:
+            return self._look_up(decode.photo(path, exif, bits=16))
         if self.values or self.classes:
-            if greys is not None and (greys[stored] != stored).any():
-                raise InputError(
-                    "its palette shows greys that differ from its indices, and either could be "
-                    "the class. List each class's grey under `values` as [grey, grey, grey]."
-                )
-            return self._look_up(decode.whole_numbers(stored))
-        return self._mask(stored if greys is None else greys[stored])
+            return self._look_up(decode.class_map(path, exif, _LIST_COLOURS))
+        return decode.mask(path, exif, self.threshold, self.ignore, _NAME_FOREGROUND)
 
     @property
     def _count(self) -> int:
@@ -154,19 +165,6 @@ class FolderLabel(Settings):
             f"it holds {value}, which is {known}. In this label's settings, "
             f"write `ignore: {value}` if it marks unlabelled pixels, or {cure}."
         )
-
-    def _mask(self, stored: np.ndarray) -> np.ndarray:
-        ignored = stored == self.ignore if self.ignore is not None else np.zeros(stored.shape, bool)
-        labelled = np.where(ignored, 0, stored)
-        top = labelled.max()
-        if 1 < top <= 127 or (
-            top == 255 and np.unique(labelled).tolist() in ([0, 1, 255], [1, 255])
-        ):
-            raise InputError(
-                f"it holds values up to {top}, and is neither a 0/1 nor a 0/255 mask. In this "
-                "label's settings, name `values: [background, foreground]` or the `ignore` value."
-            )
-        return np.where(ignored, IGNORE, decode.binary(labelled))
 
     def _depth(self, stored: np.ndarray) -> np.ndarray:
         known = np.isfinite(stored) & (stored != (self.ignore or 0))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fedtap.data import decode
-from fedtap.data.files import FileSource
+from fedtap.data.files import PictureSource
 from fedtap.data.source import SplitName
 from fedtap.errors import InputError
 from fedtap.tasks.label import IGNORE, Label
@@ -31,7 +31,7 @@ _FILES = {
 }
 
 
-class Nyud(FileSource):
+class Nyud(PictureSource):
     layout = (
         "gt_sets/{train,val}.txt, and <id>.<extension> in each of "
         "images/, segmentation/, edge/, normals/ and depth/."
@@ -57,14 +57,16 @@ class Nyud(FileSource):
         arrays = {}
         for field, path in zip(fields, self.files(sample, fields), strict=True):
             with decode.reading(path):
-                arrays[field] = _READERS[field](path)
+                arrays[field] = (
+                    decode.photo(path, self.options.exif, self.options.bits)
+                    if field == "image"
+                    else _READERS[field](path, self.options.exif)
+                )
         return arrays
 
 
-def _semseg(path: Path) -> np.ndarray:
-    stored = decode.whole_numbers(
-        decode.single_channel(decode.stored(path, variable="segmentation"))
-    )
+def _semseg(path: Path, exif: decode.Exif) -> np.ndarray:
+    stored = decode.class_map(path, exif, variable="segmentation")
     wrong = stored[(stored < 0) | (stored > len(CLASSES))]
     if wrong.size:
         raise InputError(
@@ -74,16 +76,8 @@ def _semseg(path: Path) -> np.ndarray:
     return np.where(stored == 0, IGNORE, stored - 1)
 
 
-def _edge(path: Path) -> np.ndarray:
-    return decode.binary(decode.single_channel(decode.stored(path)))
-
-
-def _normals(path: Path) -> np.ndarray:
-    return decode.normals(decode.stored(path))
-
-
-def _depth(path: Path) -> np.ndarray:
-    stored = decode.stored(path, variable="depth")
+def _depth(path: Path, exif: decode.Exif) -> np.ndarray:
+    stored = decode.stored(path, exif, variable="depth")
     if path.suffix.lower() != ".png":
         return stored
     if stored.dtype == np.uint8:
@@ -91,10 +85,9 @@ def _depth(path: Path) -> np.ndarray:
     return stored / 1000
 
 
-_READERS: dict[str, Callable[[Path], np.ndarray]] = {
-    "image": decode.photo,
+_READERS: dict[str, Callable[[Path, decode.Exif], np.ndarray]] = {
     "semseg": _semseg,
-    "edge": _edge,
-    "normals": _normals,
+    "edge": decode.mask,
+    "normals": lambda path, exif: decode.normals(decode.stored(path, exif)),
     "depth": _depth,
 }

@@ -4,10 +4,12 @@ import hashlib
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -38,36 +40,49 @@ def pack(
     """Write one column for each field of `paths`."""
     samples = [*train, *test]
     fields = {"image": IMAGE} | {field: labels[field] for field in paths}
-    digests = {field: hashlib.sha256() for field in paths}
+    hashes = {field: hashlib.sha256() for field in paths}
     dominant: dict[str, list[int]] = {field: [] for field in paths}
-    sizes = []
+    checksums = dict.fromkeys(paths, 0)
+    numbers: dict[bytes, int] = {}
+    sizes, pictures = [], []
     with ExitStack() as stack:
         files = {field: stack.enter_context(path.open("wb")) for field, path in paths.items()}
-        progress(0, len(samples))
-        for decoded in stack.enter_context(closing(_decode_all(source, samples, fields))):
+        for decoded in stack.enter_context(closing(_decode_all(source, samples, fields, progress))):
             sizes.append(decoded["image"].array.shape[:2])
+            pictures.append(numbers.setdefault(decoded["image"].digest, len(numbers)))
             for field, file in files.items():
                 array, digest, most_frequent = decoded[field]
                 file.write(array.data)
-                digests[field].update(digest)
+                checksums[field] = crc32(array.data, checksums[field])
+                hashes[field].update(digest)
                 if most_frequent is not None:
                     dominant[field].append(most_frequent)
-            progress(len(sizes), len(samples))
         for field, file in files.items():
             index: dict[str, Any] = {
                 "dtype": decoded[field].array.dtype.str,
                 "channels": decoded[field].array.shape[2:],
                 "pixels": sum(height * width for height, width in sizes),
-                "digest": digests[field].hexdigest(),
+                "digest": hashes[field].hexdigest(),
                 "dominant": dominant[field],
             }
             if field == "image":
-                index |= {"ids": samples, "train": len(train), "sizes": sizes}
-            column.finish(file, index)
+                index |= {"ids": samples, "train": len(train), "sizes": sizes, "pictures": pictures}
+            column.finish(file, index, checksums[field])
+
+
+def digests(
+    source: Source, samples: Sequence[str], fields: Mapping[str, Label], progress: Progress
+) -> dict[str, str]:
+    """A hash of each field's decoded content."""
+    hashes = {field: hashlib.sha256() for field in fields}
+    for decoded in _decode_all(source, samples, fields, progress):
+        for field, so_far in hashes.items():
+            so_far.update(decoded[field].digest)
+    return {field: so_far.hexdigest() for field, so_far in hashes.items()}
 
 
 def _decode_all(
-    source: Source, samples: Sequence[str], fields: Mapping[str, Label]
+    source: Source, samples: Sequence[str], fields: Mapping[str, Label], progress: Progress
 ) -> Generator[dict[str, _Decoded], None, None]:
     """In order, and only a few samples ahead of the consumer.
 
@@ -76,13 +91,13 @@ def _decode_all(
     """
     threads = min(cores(), _MAX_THREADS) if source.thread_safe else 1
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[dict[str, _Decoded]]] = deque()
-        for sample in samples:
-            pending.append(pool.submit(_decode, source, sample, fields))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
+        futures = (pool.submit(_decode, source, sample, fields) for sample in samples)
+        pending = deque(islice(futures, 2 * threads))
+        progress(0, len(samples))
+        for done in range(1, len(samples) + 1):
+            pending.extend(islice(futures, 1))
             yield pending.popleft().result()
+            progress(done, len(samples))
 
 
 def cores() -> int:

@@ -5,11 +5,17 @@ import numpy as np
 from fedtap.seeding import generator
 
 
-def hold_out(images: int, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """Training and hold-out indices. They depend on neither the seed nor the clients."""
-    order = generator(0, "holdout").permutation(images)
-    held = max(1, round(share * images)) if share else 0
-    return np.sort(order[held:]), np.sort(order[:held])
+def hold_out(
+    images: int, share: float, pictures: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Training and hold-out indices. They depend on neither the seed nor the clients.
+
+    Images with the same number in `pictures` are copies, and stay together.
+    """
+    pictures = np.arange(images) if pictures is None else pictures
+    order = generator(0, "holdout").permutation(np.unique(pictures))
+    held = np.isin(pictures, order[: max(1, round(share * len(order))) if share else 0])
+    return np.flatnonzero(~held), np.flatnonzero(held)
 
 
 def equal_shares(indices: np.ndarray, clients: int, seed: int) -> list[np.ndarray]:

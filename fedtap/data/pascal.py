@@ -1,14 +1,14 @@
 """PASCAL-Context (Mottaghi et al. 2014) with the five tasks of Maninis et al. 2019."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from fedtap.data import decode
-from fedtap.data.conform import check_aspect
-from fedtap.data.files import FileSource
+from fedtap.data.conform import check_size
+from fedtap.data.files import PictureSource
 from fedtap.data.resize import nearest, thin
 from fedtap.data.source import SplitName
 from fedtap.errors import InputError
@@ -60,13 +60,21 @@ _FILES: dict[str, list[tuple[str, tuple[str, ...]]]] = {
 }
 
 
-class PascalContext(FileSource):
+class PascalContext(PictureSource):
     layout = (
         "ImageSets/Context/{train,val}.txt, JPEGImages/<id>.jpg, pascal-context/trainval/<id>.mat, "
         "semseg/{VOC12,pascal-context}/<id>.png, human_parts/<id>.mat, normals_distill/<id>.png "
         "and sal_distill/<id>.png."
     )
     landmarks = ("ImageSets/Context",)
+
+    class Options(PictureSource.Options):
+        """The defaults are what the releases' own loaders do."""
+
+        exif: decode.Exif = "ignore"
+        resize_labels: bool = True
+
+    options: Options
 
     @property
     def labels(self) -> Mapping[str, Label]:
@@ -94,10 +102,23 @@ class PascalContext(FileSource):
                 arrays[field] = _FROM_REGIONS[field](regions(paths[0]))
                 continue
             with decode.reading(paths[0]):
-                arrays[field] = _READERS[field](paths[0])
+                arrays[field] = self._decode(field, paths[0])
             if field == "normals":
                 arrays[field] = _indoors_only(arrays[field], regions(paths[1]), paths[1])
         return arrays
+
+    def _decode(self, field: str, path: Path) -> np.ndarray:
+        exif = self.options.exif
+        match field:
+            case "image":
+                return decode.photo(path, exif, self.options.bits)
+            case "semseg":
+                return decode.class_map(path, exif)
+            case "sal":
+                return decode.mask(path, exif, threshold=127)
+            case "normals":
+                return decode.normals(decode.stored(path, exif))
+        return _parts(path)
 
     def _paths(self, sample: str, field: str) -> list[Path]:
         in_voc = field == "semseg" and self.candidates(_VOC_SEMSEG[0], sample, _VOC_SEMSEG[1])
@@ -131,7 +152,7 @@ def _indoors_only(normals: np.ndarray, regions: np.ndarray, path: Path) -> np.nd
     if normals.ndim != 3:
         return normals  # The cache refuses it, and says why.
     with decode.reading(path):
-        check_aspect(regions.shape, normals.shape[:2])
+        check_size(regions.shape, normals.shape[:2], may_resize=True)
     valid = nearest(np.isin(regions, NORMALS_CLASSES), normals.shape[:2])
     return np.where(valid[..., None], normals, 0)
 
@@ -152,10 +173,3 @@ def _parts(path: Path) -> np.ndarray:
 
 
 _FROM_REGIONS = {"edge": _edge, "edge-truth": _edge_truth}
-_READERS: dict[str, Callable[[Path], np.ndarray]] = {
-    "image": decode.photo,
-    "semseg": lambda path: decode.single_channel(decode.stored(path)),
-    "parts": _parts,
-    "sal": lambda path: decode.single_channel(decode.stored(path)) > 255 / 2,
-    "normals": lambda path: decode.normals(decode.stored(path)),
-}

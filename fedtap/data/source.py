@@ -27,6 +27,11 @@ class Source(ABC):
     class Options(DataSettings):
         """A data set adds its own keys under `data` by extending this."""
 
+        copies: Literal["refuse", "drop"] = "refuse"
+        """`drop` leaves out each training sample whose picture is also in the test split."""
+        resize_labels: bool = False
+        """Whether a label of another size is a scaled copy of the whole picture, and no crop."""
+
     def __init__(self, options: Options) -> None:
         self.options = options
 
@@ -49,7 +54,10 @@ class Source(ABC):
         """Decode these fields of one sample."""
 
     def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
-        """The files that `read` would open. The cache is rebuilt when one of them changes."""
+        """The files that `read` would open. The cache is rebuilt when one of them changes.
+
+        Unless this is overridden, every command reads all samples to see whether they changed.
+        """
         return ()
 
     def origin(self, split: SplitName) -> str:

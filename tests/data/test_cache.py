@@ -6,12 +6,13 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from fedtap.data import SOURCES, cache, packing
+from fedtap.data import SOURCES, cache, column, packing
 from fedtap.data.source import Source
 from fedtap.errors import InputError
 from fedtap.tasks.label import Label
@@ -19,10 +20,11 @@ from fedtap.tasks.label import Label
 pytestmark = pytest.mark.usefixtures("cache_dir")
 
 FIELDS = ["semseg", "depth"]
+DEPTH = np.array([[1, 1, 1], [1, 1, 1.5]])
 
 
 class Canned(Source):
-    """Serves the arrays that it is given, for every sample, and counts its reads."""
+    """Serves the arrays that it is given, but darker pictures for testing, and counts its reads."""
 
     def __init__(self, train=("a", "b"), test=("c",), options=None, shrink_to=None, **arrays):
         super().__init__(Source.Options(**options or {}))
@@ -31,7 +33,7 @@ class Canned(Source):
         self.arrays = {
             "image": np.arange(18, dtype=np.uint8).reshape(2, 3, 3),
             "semseg": np.array([[0, 0, 0], [2, 255, 255]]),
-            "depth": np.full((2, 3), 1.5),
+            "depth": DEPTH,
         } | arrays
         self.reads = []
 
@@ -47,9 +49,13 @@ class Canned(Source):
     def ids(self, split):
         return self.splits[split]
 
+    def files(self, sample, fields):
+        return ()
+
     def read(self, sample, fields):
         self.reads.append(fields)
-        return {field: self.arrays.get(field) for field in fields}
+        image = self.arrays["image"] // (1 + (sample in self.splits["test"]))
+        return {field: self.arrays.get(field) for field in fields} | {"image": image}
 
 
 class OnDisk(Canned):
@@ -66,7 +72,7 @@ class OnDisk(Canned):
 
     def read(self, sample, fields):
         depth = float((self.folder / f"{sample}.txt").read_text())
-        return super().read(sample, fields) | {"depth": np.full((2, 3), depth)}
+        return super().read(sample, fields) | {"depth": depth * DEPTH}
 
 
 @pytest.fixture
@@ -77,7 +83,8 @@ def on_disk(root, write):
 
 
 def stored(cache_dir):
-    return sorted(path.suffix for path in cache_dir.iterdir() if path.suffix != ".lock")
+    suffixes = (path.suffix for path in cache_dir.iterdir())
+    return sorted(suffix for suffix in suffixes if suffix not in (".lock", ".checked"))
 
 
 def test_samples_of_different_sizes_come_back_as_read_only_views():
@@ -86,19 +93,19 @@ def test_samples_of_different_sizes_come_back_as_read_only_views():
             side = 1 + "abc".index(sample)
             return {
                 "image": np.full((side, 2, 3), side, np.uint8),
-                "normals": np.full((side, 2, 3), -side / 4),
-                "semseg": np.full((side, 2), side - 1),
+                "normals": np.tile([[[-side / 4], [0.5]]], (side, 1, 3)),
+                "semseg": np.tile([0, side - 1], (side, 1)),
             }
 
     data = cache.prepare(Ragged(), ["normals", "semseg"])
     assert (data.train.ids, data.test.ids, len(data.train)) == (("a", "b"), ("c",), 2)
     assert data.train.sizes.tolist() == [[1, 2], [2, 2]]
-    assert data.train.get("semseg", 1).tolist() == [[1, 1], [1, 1]]
+    assert data.train.get("semseg", 1).tolist() == [[0, 1], [0, 1]]
     assert data.train.dominant("semseg").tolist() == [-1, 1]
     assert data.test.dominant("semseg").tolist() == [2]
     normals = data.test.get("normals", 0)
     assert normals.dtype == np.float16
-    assert normals.tolist() == [[[-0.75] * 3] * 2] * 3
+    assert normals.tolist() == [[[-0.75] * 3, [0.5] * 3]] * 3
     assert not normals.flags.writeable and not normals.flags.owndata
     with pytest.raises(IndexError):
         data.train.get("image", 2)
@@ -146,10 +153,10 @@ def test_fingerprint_follows_content_ids_and_split_alone(tmp_path, monkeypatch):
         return cache.prepare(Canned(**changes), fields).fingerprint
 
     plain = fingerprint()
-    assert plain == fingerprint(FIELDS[::-1]) == fingerprint(depth=np.full((2, 3), 1.5, "f4"))
+    assert plain == fingerprint(FIELDS[::-1]) == fingerprint(depth=DEPTH.astype("f4"))
     others = [
         fingerprint(["semseg"]),
-        fingerprint(depth=np.full((2, 3), 2.0)),
+        fingerprint(depth=2 * DEPTH),
         fingerprint(test=["d"]),
         fingerprint(train=["a"], test=["b", "c"]),
     ]
@@ -204,6 +211,68 @@ def test_long_unused_entries_go_and_other_files_stay(cache_dir):
         os.utime(path, (0, 0))
     cache.prepare(Canned(), [])
     assert stored(cache_dir) == [".column", ".draft"]
+    assert len(list(cache_dir.glob("*.checked"))) == 1
+
+
+def test_an_old_entry_that_is_still_in_use_stays(cache_dir):
+    cache.prepare(Canned(options={"size": (8, 8)}), [])
+    os.utime(*cache_dir.glob("*.column"), (0, 0))
+    cache.prepare(Canned(), [])
+    assert stored(cache_dir) == [".column", ".column"]
+
+
+def test_the_locks_leave_a_users_own_lock_files_alone(cache_dir):
+    cache_dir.mkdir()
+    own = [cache_dir / f"{number:02x}.lock" for number in range(256)]
+    for path in own:
+        path.write_text("mine")
+    cache.prepare(Canned(), [])
+    assert {path.read_text() for path in own} == {"mine"}
+
+
+def flip_a_bit(cache_dir, data, position):
+    path = cache_dir / f"{data.key}.column"
+    content = bytearray(path.read_bytes())
+    content[position] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("position", [0, 50, 80, -20, -5, -1])
+@pytest.mark.parametrize("opening", ["prepare", "reopen"])
+def test_a_flipped_bit_anywhere_has_the_file_rebuilt(cache_dir, opening, position):
+    source = Canned()
+    data = cache.prepare(source, [])
+    flip_a_bit(cache_dir, data, position)
+    again = cache.reopen(source, [], data.key) if opening == "reopen" else cache.prepare(source, [])
+    assert len(source.reads) == 6
+    assert again.train.get("image", 0).ravel().tolist() == list(range(18))
+    assert again.fingerprint == data.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("opening", "age", "read"), [("reopen", -5, False), ("reopen", 5, True), ("prepare", -5, True)]
+)
+def test_only_reopening_trusts_a_check_and_only_a_recent_one(
+    cache_dir, monkeypatch, opening, age, read
+):
+    data, pieces = cache.prepare(Canned(), []), []
+    checked = time.time() + 1
+    os.utime(cache_dir / f"{data.key}.checked", (checked, checked))
+    monkeypatch.setattr(time, "time", lambda: checked + column.TRUST_SECONDS + age)
+    monkeypatch.setattr(column, "crc32", lambda *args: pieces.append(args) or zlib.crc32(*args))
+    cache.reopen(Canned(), [], data.key) if opening == "reopen" else cache.prepare(Canned(), [])
+    assert bool(pieces) == read
+
+
+def test_a_source_that_names_no_files_is_read_to_see_a_change(on_disk, write):
+    class Silent(OnDisk):
+        files = Source.files
+
+    source = Silent(on_disk.folder)
+    key = cache.prepare(source, FIELDS).key
+    assert cache.prepare(source, FIELDS).key == key
+    write("b.txt", "7")
+    assert cache.prepare(source, FIELDS).train.get("depth", 1)[0, 0] == 7
 
 
 @pytest.mark.parametrize("length", [0, 5, 60, -1])
@@ -247,6 +316,8 @@ def test_a_full_disk_names_the_variable_and_leaves_nothing(cache_dir, monkeypatc
         ("depth", np.full((2, 3), np.nan), "NaN"),
         ("depth", np.full((2, 3), -2.0), "depth -2"),
         ("depth", np.full((2, 3), 1500), "in metres"),
+        ("depth", np.full((2, 3), 1500.0), "too far to be scored"),
+        ("normals", np.tile([0.5, 0.5, 1], (2, 3, 1)), "unit vectors, from −1 to 1"),
         ("normals", np.zeros((3, 2, 4)), "must be H×W×3"),
         ("normals", np.full((2, 3, 3), 255.0), "unit vectors"),
         ("normals", None, "must return a NumPy array"),
@@ -283,20 +354,56 @@ def test_an_unknown_field_gets_a_suggestion():
         cache.prepare(Canned(), ["dept"])
 
 
-def test_a_label_of_another_size_is_resized_by_nearest_neighbour():
-    source = Canned(image=np.zeros((2, 4, 3), np.uint8), semseg=np.array([[0, 2]]))
-    assert cache.prepare(source, ["semseg"]).test.get("semseg", 0).tolist() == 2 * [[0, 0, 2, 2]]
+@pytest.mark.parametrize(
+    ("field", "array"),
+    [
+        ("sal", [[0, 0, 0], [0, 255, 255]]),
+        ("edge", [[1, 1, 1], [1, 1, 1]]),
+        ("semseg", [[255, 255, 255], [255, 255, 255]]),
+        ("depth", [[0, 2.0, 2], [2, 2, 2]]),
+        ("normals", 2 * [[[0, 0, 0], [0, 0, 1.0], [0, 0, 1]]]),
+    ],
+)
+def test_a_constant_label_is_refused_even_from_the_cache(field, array):
+    for _ in range(2):
+        with pytest.raises(InputError, match=f"{field} of sample a.*train split.*no two labelled"):
+            cache.prepare(Canned(**{field: np.array(array)}), [field])
+
+
+def test_a_label_may_vary_between_samples_but_must_do_so_in_each_split():
+    class Even(Canned):
+        def read(self, sample, fields):
+            return super().read(sample, fields) | {"sal": np.full((2, 3), sample in "bd")}
+
+    assert len(cache.prepare(Even(test=["c", "d"]), ["sal"]).test) == 2
+    with pytest.raises(InputError, match="throughout the test split"):
+        cache.prepare(Even(), ["sal"])
+
+
+def test_a_label_of_another_size_is_resized_only_on_request():
+    arrays = {"image": np.full((2, 4, 3), 9, np.uint8), "semseg": np.array([[0, 2]])}
+    with pytest.raises(InputError, match=r"is 1×2 .* is 2×4.*data\.resize_labels=true"):
+        cache.prepare(Canned(**arrays), ["semseg"])
+    data = cache.prepare(Canned(options={"resize_labels": True}, **arrays), ["semseg"])
+    assert data.test.get("semseg", 0).tolist() == 2 * [[0, 0, 2, 2]]
+
+
+@pytest.mark.parametrize("resize", [False, True])
+def test_a_cropped_label_is_never_stretched(resize):
+    arrays = {"image": np.ones((480, 640, 3), np.uint8), "semseg": np.eye(425, 560, dtype=int)}
+    with pytest.raises(InputError, match=r"425×560 .* 480×640\. Crop both alike, or take"):
+        cache.prepare(Canned(options={"resize_labels": resize}, **arrays), ["semseg"])
 
 
 def test_shrinking_keeps_thin_edges_and_true_values():
     edge = np.zeros((16, 32), np.uint8)
     edge[4], edge[12:] = 1, 255  # Nearest neighbour would sample rows 2, 6, 10 and 14.
-    depth = np.tile(np.repeat([0.0, 3.0], [15, 17]), (16, 1))
+    depth = np.tile(np.repeat([0.0, 3.0, 4.0], [15, 13, 4]), (16, 1))
     source = Canned(shrink_to=8, image=np.full((16, 32, 3), 9, np.uint8), edge=edge, depth=depth)
     split = cache.prepare(source, ["edge", "depth"]).test
-    assert split.get("image", 0).tolist() == np.full((4, 8, 3), 9).tolist()
+    assert split.get("image", 0).tolist() == np.full((4, 8, 3), 4).tolist()
     assert split.get("edge", 0).tolist() == [8 * [0], 8 * [1], 8 * [0], 8 * [255]]
-    assert split.get("depth", 0).tolist() == 4 * [[0, 0, 0, 0, 3, 3, 3, 3]]
+    assert split.get("depth", 0).tolist() == 4 * [[0, 0, 0, 0, 3, 3, 3, 4]]
 
 
 READER = """
@@ -314,8 +421,11 @@ class Mine(Source):
     def ids(self, split):
         return [split + str(n) for n in range(20)]
 
+    def files(self, sample, fields):
+        return ()
+
     def read(self, sample, fields):
-        return dict(image=np.full((64, 64, 3), grey(), np.uint8))
+        return dict(image=np.full((64, 64 + ("test" in sample), 3), grey(), np.uint8))
 """
 
 BUILD = """

@@ -31,7 +31,8 @@ def folders(class_folders, tmp_path):
 def cifar(tmp_path):
     """Record n has the fine class 99 − n, and planes whose bytes count up from n."""
     for split, count in (("train", 3), ("test", 2)):
-        records = [[7, 99 - n, *((n + np.arange(3072)) % 251)] for n in range(count)]
+        cycle = 251 if split == "test" else 241
+        records = [[7, 99 - n, *((n + np.arange(3072)) % cycle)] for n in range(count)]
         np.array(records, np.uint8).tofile(tmp_path / f"{split}.bin")
     (tmp_path / "fine_label_names.txt").write_text("".join(f"n{n}\r\n" for n in range(100)) + "\n")
     return tmp_path
@@ -57,8 +58,8 @@ def test_stray_files_and_other_split_names_change_nothing(folders, class_folders
         (lambda root: shutil.rmtree(root / "train"), "holds no train. .* train/<class>/"),
         (lambda root: shutil.rmtree(root / "train/c3"), "test/c3 is a class that .*train lacks"),
         (
-            lambda root: shutil.copy(root / "train/c1/9.png", root / "test/c1"),
-            "9.png: it is the same",
+            lambda root: shutil.copy(root / "train/c1/9.png", root / "test/c2/other.png"),
+            "c1/9.png .* is the same picture as .*c2/other.png",
         ),
         (lambda root: (root / "train/new").mkdir(), "train/new holds no picture"),
         (lambda root: (root / "train/a.png").touch(), "train/a.png is in no class's folder"),
@@ -83,6 +84,14 @@ def test_a_cifar_record_is_two_labels_and_three_planes_of_rows(cifar):
     assert dataset.test.get("image", 1)[2, 5].tolist() == [70, 1094 % 251, 2118 % 251]
     (cifar / "fine_label_names.txt").unlink()
     assert load("cifar100", cifar).test.ids == ("test/99/0", "test/98/1")
+
+
+def test_a_cifar_record_in_both_files_can_be_left_out_of_training(cifar):
+    with (cifar / "test.bin").open("ab") as file:
+        file.write((cifar / "train.bin").read_bytes()[3074 : 2 * 3074])
+    with pytest.raises(InputError, match=r"train/n98/1.*test/n98/2.*data\.copies=drop"):
+        load("cifar100", cifar)
+    assert load("cifar100", cifar, copies="drop").train.ids == ("train/n99/0", "train/n97/2")
 
 
 @pytest.mark.parametrize(
@@ -128,13 +137,13 @@ def test_about_half_of_the_crops_are_flipped():
     assert 35 < flipped < 65 and flipped + sum(torch.equal(crop, plain) for crop in crops) == 100
 
 
-def divide(clients=5, seed=0, images=100, holdout=0.1, **settings):
+def divide(clients=5, seed=0, images=100, holdout=0.1, pictures=None, **settings):
     train, test = (
         [f"{split}/{c:02}/{n}" for c in range(100) for n in range(count)]
         for split, count in (("train", images), ("test", 25))
     )
     curriculum = Curriculum(StageSettings(**settings), clients, 25, seed)
-    return curriculum, Division(curriculum, train, test, holdout, alpha=1)
+    return curriculum, Division(curriculum, train, test, holdout, 1, pictures)
 
 
 def test_the_papers_partition():
@@ -156,6 +165,12 @@ def test_the_papers_partition():
     own = np.concatenate([part for lesson in division.lessons[0] for part in lesson])
     shares = np.bincount(own // 100, minlength=100)[holders == 5] / 100
     assert 0.1 < shares.std() < 0.23  # a Beta(1, 4) has 0.163
+
+
+def test_a_picture_with_copies_is_used_once():
+    _, division = divide(pictures=np.arange(10_000) // 2)
+    parts = [part for own in division.lessons for lesson in own for part in lesson]
+    assert sorted(np.concatenate(parts)) == list(range(0, 10_000, 2))
 
 
 def test_the_seed_changes_the_classes_but_not_the_hold_out():

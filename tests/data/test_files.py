@@ -1,11 +1,13 @@
 import shutil
+import struct
 import unicodedata
+import zlib
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from fedtap.data import cache
+from fedtap.data import cache, decode
 from fedtap.data.nyud import Nyud
 from fedtap.errors import InputError
 
@@ -15,8 +17,8 @@ RGB = np.stack(3 * [GREY], axis=-1)
 
 @pytest.fixture(autouse=True)
 def three_images(write):
-    for sample in ("a", "été 1", "c"):
-        write(f"images/{sample}.png", RGB)
+    for shift, sample in enumerate(("c", "a", "été 1")):
+        write(f"images/{sample}.png", np.roll(RGB, shift, axis=1))
     write("gt_sets/train.txt", "a\nété 1\n")
     write("gt_sets/val.txt", "c\n")
 
@@ -31,6 +33,7 @@ def load(root, fields=(), **options):
         "\ufeffa\r\nété 1\r\n",
         "\n a \t\n\nété 1  ",
         "a\rété 1\r",
+        "été 1\na\n",
         "a.png\n./été 1.PNG",
         unicodedata.normalize("NFD", "a\nété 1"),
     ],
@@ -132,3 +135,76 @@ def test_an_id_in_both_lists_is_refused_however_it_is_spelt(root, write):
     write("gt_sets/val.txt", "c\na.png")
     with pytest.raises(InputError, match=r"train\.txt and .*val\.txt both have a,"):
         load(root)
+
+
+def test_a_picture_in_both_splits_is_found_whatever_its_name_and_format(root, write):
+    write("images/a.png", GREY)
+    with pytest.raises(InputError, match=r"a\.png .* same picture as .*c\.png.*data\.copies=drop"):
+        load(root)
+    data = load(root, copies="drop")
+    assert (data.train.ids, data.test.ids, data.dropped) == (("été 1",), ("c",), {"a": "c"})
+    assert data.train.get("image", 0)[..., 0].tolist() == [[100, 255, 0]]
+    write("gt_sets/train.txt", "a")
+    with pytest.raises(InputError, match=r"Keep each in one split\.$"):
+        load(root, copies="drop")
+
+
+def test_copies_within_a_split_are_kept_and_numbered_alike(root, write):
+    write("gt_sets/train.txt", "a\nb\nété 1")
+    shutil.copy(root / "images/été 1.png", root / "images/b.png")
+    assert load(root).train.pictures.tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+def test_a_16_bit_photo_that_uses_fewer_needs_their_number(root, write, bits):
+    clean = load(root).fingerprint
+    write("images/c.png", GREY << (bits - 8), "u2")
+    with pytest.raises(InputError, match=r"c\.png: it has 16 bits.*data\.bits"):
+        load(root)
+    assert load(root, bits=bits).fingerprint == clean
+    write("images/c.png", [[0, 1 << bits, 9]], "u2")
+    with pytest.raises(InputError, match=r"c\.png: .*Raise data\.bits"):
+        load(root, bits=bits)
+
+
+def test_a_marker_for_missing_pixels_does_not_pass_for_white(root, write):
+    write("images/c.png", [[0, 4095, 65535]], "u2")
+    with pytest.raises(InputError, match=r"data\.bits"):
+        load(root)
+
+
+def deep_png(rgb):
+    """Pillow cannot write 16-bit colour."""
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBBBB", rgb.shape[1], 1, 16, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(b"\0" + rgb.astype(">u2").tobytes()),
+        b"IEND",
+    )
+    framed = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def test_16_bit_colour_is_read_only_if_it_uses_all_bits(root, write):
+    clean = load(root).fingerprint
+    write("images/c.png", deep_png(257 * RGB))
+    assert load(root).fingerprint == clean
+    write("images/c.png", deep_png(16 * RGB))
+    for bits in (None, 12):
+        with pytest.raises(InputError, match=r"c\.png: it is in 16-bit colour"):
+            load(root, bits=bits)
+    assert load(root, bits=16).test.get("image", 0)[0, :, 0].tolist() == [0, 6, 15]
+
+
+def test_a_drawing_in_the_alpha_channel_is_refused(root, write):
+    write("images/c.png", np.dstack([0 * RGB, GREY]))
+    with pytest.raises(InputError, match=r"c\.png: .*alpha channel"):
+        load(root)
+
+
+def test_16_bit_colour_in_separate_planes_is_refused(root):
+    planes = np.moveaxis(257 * RGB, -1, 0).astype(np.uint16)
+    pytest.importorskip("tifffile").imwrite(
+        root / "c.tif", planes, photometric="rgb", planarconfig="separate"
+    )
+    with pytest.raises(InputError, match="separate 16-bit planes"):
+        decode.photo(root / "c.tif", None, bits=16)

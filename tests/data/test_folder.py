@@ -17,7 +17,10 @@ TWO = {"kind": "semseg", "classes": ["land", "road"]}
 THREE = {"kind": "semseg", "classes": 3}
 MM = {"kind": "depth", "unit": "mm"}
 RED, BLUE, BLACK = [255, 0, 0], [0, 0, 255], [0, 0, 0]
+NORMALS, UP, FRONT = {"kind": "normals"}, [128, 255, 128], [128, 128, 255]
+AS_VECTORS = [pytest.approx(vector, abs=0.005) for vector in ([0, 1, 0], [0, 0, 1])]
 COLOURED = {"palette": [*BLACK, *RED, *BLUE, *253 * [9, 8, 7]]}
+STACK = {"extension": "tif", "save_all": True, "append_images": [Image.new("L", (3, 1))]}
 WHITE_FIRST = {"palette": [255, 255, 255, *BLACK]}
 
 
@@ -33,8 +36,8 @@ def load(write, root):
     def run(declared, row, extension="png", **options):
         for split, sample in (("train", "a"), ("val", "b")):
             write(f"{split}.txt", sample)
-            write(f"images/{sample}.png", np.zeros((1, 3, 3)))
-            write(f"roads/{sample}.{extension}", [row], **options)
+            write(f"images/{sample}.png", np.full((1, 3, 3), ord(sample)))
+            write(f"roads/{sample}.{extension}", row if type(row) is bytes else [row], **options)
         return prepare(root, declared).test.get("roads", 0)[0].tolist()
 
     return run
@@ -59,21 +62,22 @@ def load(write, root):
         (SAL, [0, 1, 1], {"dtype": bool}, [0, 1, 1]),
         (SAL, [0, 1, 1], COLOURED, [0, 1, 1]),
         (SAL, [0, 1, 1], WHITE_FIRST, [1, 0, 0]),
-        (SAL, [127, 128, 255], {}, [0, 1, 1]),
-        (SAL, [0, 300, 65535], {"dtype": "u2"}, [0, 0, 1]),
-        (SAL, [0.1, 0.9, 1], {"extension": "npy", "dtype": "f4"}, [0, 1, 1]),
+        (SAL, [0, 255, 255], {}, [0, 1, 1]),
+        (SAL, [0, 255, 255], {"extension": "jpg"}, [0, 1, 1]),
+        (SAL, [0, 0, 65535], {"dtype": "u2"}, [0, 0, 1]),
+        (SAL | {"threshold": 127}, [127, 128, 255], {}, [0, 1, 1]),
+        (SAL | {"threshold": 0.5}, [0.1, 0.9, 1], {"extension": "npy", "dtype": "f4"}, [0, 1, 1]),
+        (SAL | {"threshold": 0, "ignore": 255}, [0, 15, 255], COLOURED, [0, 1, 255]),
+        (SAL | {"values": [0, 4095]}, [0, 0, 4095], {"dtype": "u2"}, [0, 0, 1]),
         (SAL | {"ignore": 255}, [0, 1, 255], {}, [0, 1, 255]),
         (SAL | {"values": [2, 1], "ignore": 3}, [1, 2, 3], {}, [1, 0, 255]),
         ({"kind": "edge", "ignore": 128}, [0, 128, 255], {}, [0, 255, 1]),
-        (MM | {"ignore": 65535}, [0, 1500, 65535], {"dtype": "u2"}, [0, 1.5, 0]),
+        (MM | {"ignore": 65535}, [500, 1500, 65535], {"dtype": "u2"}, [0.5, 1.5, 0]),
         (MM | {"unit": 1 / 256}, [0, 128, 512], {"dtype": "u2"}, [0, 0.5, 2]),
-        (MM | {"unit": "m"}, [np.nan, np.inf, 2], {"extension": "tif", "dtype": "f4"}, [0, 0, 2]),
-        (
-            {"kind": "normals"},
-            [BLACK, [128] * 3, [128, 128, 255]],
-            {},
-            [[0, 0, 0], [0, 0, 0], pytest.approx([0, 0, 1], abs=0.005)],
-        ),
+        (MM | {"unit": "m"}, [np.nan, 1, 2], {"extension": "tif", "dtype": "f4"}, [0, 1, 2]),
+        (MM | {"unit": "m"}, [np.inf, 1, 2], {"extension": "npy", "dtype": "f4"}, [0, 1, 2]),
+        (NORMALS, [BLACK, UP, FRONT], {}, [[0, 0, 0], *AS_VECTORS]),
+        (NORMALS, [[128] * 3, UP, FRONT], {}, [[0, 0, 0], *AS_VECTORS]),
     ],
 )
 def test_labels_as_people_store_them(load, declared, row, options, expected):
@@ -90,8 +94,20 @@ def test_labels_as_people_store_them(load, declared, row, options, expected):
         (TWO, [0, 1, 1], WHITE_FIRST, "greys that differ from its indices"),
         (THREE, [0, 0.5, 1], {"extension": "npy", "dtype": float}, "fractions"),
         (THREE, [0, 1, 2], {"extension": "jpg"}, "is missing (looked for .png"),
-        (SAL, [0, 1, 255], {}, "neither a 0/1 nor a 0/255 mask"),
-        (SAL, [0, 1, 2], {}, "neither a 0/1 nor a 0/255 mask"),
+        (SAL, [0, 1, 255], {}, "values are 0, 1, 255, so.*`ignore`"),
+        (SAL, [0, 1, 2], {}, "values are 0, 1, 2, so.*`values"),
+        (SAL, [0, 128, 255], {}, "in doubt.*`threshold`"),
+        (SAL, [0, 15, 255], COLOURED, "palette indices are 0, 15, 255"),
+        (SAL, [0, 0, 255], COLOURED, "palette indices are 0, 255"),
+        (SAL, [0, 0, 4095], {"dtype": "u2"}, "values are 0, 4095"),
+        (SAL, [0, 1, 1], {"extension": "jpg"}, "JPEG does not keep so faint a mask"),
+        (SAL, [0, 128, 255], {"extension": "jpg", "quality": 100}, "in doubt"),
+        (SAL | {"values": [0, 1]}, [0, 1, 1], {"extension": "jpg"}, "JPEG does not keep the exact"),
+        (SAL, [0, np.nan, 1], {"extension": "npy", "dtype": float}, "NaN"),
+        (SAL, [0, 0, 0], {}, "no two labelled pixels differ"),
+        (THREE, [0, 0, 255], {}, "no two labelled pixels differ"),
+        (MM, b"P2 3 1 4095 0 1000 2000 ", {"extension": "pgm"}, "would rescale its values"),
+        (THREE, [0, 1, 2], STACK, "stack of pages"),
         (SAL, [[*BLACK, 0], [*BLACK, 255], [*BLACK, 0]], {}, "alpha channel"),
         (MM, [RED, BLUE, RED], {}, "16-bit PNG"),
         (MM, 3 * [[9, 9, 9]], {}, "16-bit PNG"),
@@ -115,6 +131,7 @@ def test_doubtful_labels_are_refused_by_name(load, declared, row, options, messa
         (MM | {"unit": "feet"}, "write m, cm, mm"),
         (MM | {"unit": True}, "valid number"),
         (SAL | {"unit": "m"}, "takes no `unit`"),
+        (SAL | {"values": [0, 9], "threshold": 4}, "remove one"),
         (THREE | {"classes": 1}, "count from 2 to 255"),
         (THREE | {"classes": 256}, "count from 2 to 255"),
         (THREE | {"values": [0, 1, 1]}, "3 different entries"),
@@ -159,7 +176,7 @@ def test_sub_folders_as_splits(write, root, pattern):
     add("train", "city/v1.2", 30)
     assert load().train.ids == ("train/0", "train/city/v1.2")
     assert load().train.get("image", 1)[0, 0, 0] == 30
-    add("test", "0", 10)
+    add("test", "other", 10)
     with pytest.raises(InputError, match="same picture as"):
         load()
 
@@ -170,17 +187,35 @@ def test_a_missing_split_names_the_layout(write, root):
         prepare(root)
 
 
-@pytest.mark.parametrize(
-    ("mask", "right", "wrong", "photo"),
-    [([[0], [1]], "apply", "ignore", [[10], [20]]), ([[0, 1]], "ignore", "apply", [[10, 20]])],
-)
-def test_a_photo_with_an_exif_orientation(write, root, mask, right, wrong, photo):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    for split, sample in (("train", "a"), ("val", "b")):
-        write(f"{split}.txt", sample)
-        write(f"images/{sample}.png", [[10, 20]], exif=exif)
-        write(f"roads/{sample}.png", mask)
-    assert prepare(root, exif=right).test.get("image", 0)[..., 0].tolist() == photo
+@pytest.fixture
+def tagged(write, root):
+    """Saves photos with an orientation tag, and reads one back."""
+
+    def run(orientation, photo, mask, extension="png", **options):
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
+        for shift, split in enumerate(("val", "train")):
+            write(f"{split}/images/a.{extension}", np.add(photo, shift), exif=exif)
+            write(f"{split}/roads/a.png", mask)
+        return prepare(root, **options).test.get("image", 0)[..., 0].tolist()
+
+    return run
+
+
+def test_a_quarter_turn_is_applied_if_the_labels_shape_confirms_it(tagged):
+    assert tagged(6, [[10, 20]], [[0], [1]]) == [[10], [20]]
     with pytest.raises(InputError, match=r"roads/a\.png.*data\.exif"):
-        prepare(root, exif=wrong)
+        tagged(6, [[10, 20]], [[0, 1]])
+
+
+@pytest.mark.parametrize("extension", ["png", "tif"])
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_turn_that_no_shape_confirms_needs_the_owners_word(tagged, orientation, extension):
+    photo = np.array([[10, 20], [30, 40]])
+    shown = [photo[:, ::-1], photo[::-1, ::-1], photo[::-1], photo.T]
+    shown += [photo.T[:, ::-1], photo.T[::-1, ::-1], photo.T[::-1]]
+    files = orientation, photo, np.eye(2), extension
+    with pytest.raises(InputError, match=r"images/a\..*data\.exif=apply.*data\.exif=ignore"):
+        tagged(*files)
+    assert tagged(*files, exif="ignore") == photo.tolist()
+    assert tagged(*files, exif="apply") == shown[orientation - 2].tolist()

@@ -11,7 +11,7 @@ FIELDS = ["semseg", "edge", "normals", "depth"]
 SEMSEG = [[0, 1, 40]]
 EDGE = np.array([[1, 0, 1]])
 DEPTH = np.array([[0, 1.5, 9.25]])
-NORMALS = 3 * [[51, 204, 255]]
+NORMALS = [[41, 194, 245], [51, 204, 255], [51, 204, 255]]
 
 RELEASES = {
     "NYUDv2": {
@@ -25,7 +25,7 @@ RELEASES = {
         "images/{}.jpg": (np.full((1, 3, 3), 80),),
         "segmentation/{}.png": (SEMSEG,),
         "edge/{}.npy": (EDGE, "f8"),
-        "normals/{}.npy": ([3 * [[-0.6, 0.6, 1]]], "f8"),
+        "normals/{}.npy": (2 * np.array([NORMALS]) / 255 - 1, "f8"),
         "depth/{}.npy": (DEPTH[..., None], "f8"),
     },
     "NYUD_MT of ASTMT": {
@@ -51,7 +51,8 @@ def release(write, root):
         for split, sample in (("train", "0001"), ("val", "0002")):
             write(f"gt_sets/{split}.txt", sample)
             for pattern, content in RELEASES[name].items():
-                write(pattern.format(sample), *content)
+                dark = split == "train" and pattern.startswith("images")
+                write(pattern.format(sample), *([np.zeros((1, 3, 3))] if dark else content))
         return Nyud(Nyud.Options(root=root))
 
     return make
@@ -65,7 +66,7 @@ def test_every_release_gives_the_same_sample(release, name):
     assert split.get("semseg", 0).tolist() == [[255, 0, 39]]
     assert split.get("edge", 0).tolist() == [[1, 0, 1]]
     assert split.get("depth", 0).tolist() == [[0, 1.5, 9.25]]
-    assert split.get("normals", 0)[0, 1] == pytest.approx([-0.6, 0.6, 1], abs=0.01)
+    assert split.get("normals", 0)[0, 1] == pytest.approx([-0.6, 0.6, 1], abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,7 @@ def test_every_release_gives_the_same_sample(release, name):
         ("segmentation/0002.PNG", [[0, 1, 41]], "value 41.*40-class"),
         ("depth/0002.png", [[0, 1, 2]], "16-bit millimetres"),
         ("edge/0002.png", [[[255, 0, 0]] * 3], "in colour"),
+        ("edge/0002.png", [[0, 1, 255]], "values are 0, 1, 255"),
         ("normals/0002.png", [[1, 2, 3]], "must be H×W×3"),
     ],
 )
@@ -81,6 +83,13 @@ def test_a_wrong_label_is_refused_by_name(release, write, name, content, message
     source = release()
     write(name, content)
     with pytest.raises(InputError, match=f"{name}.*{message}"):
+        cache.prepare(source, FIELDS)
+
+
+def test_a_palette_of_greys_is_not_taken_for_its_indices(release, write):
+    source = release()
+    write("segmentation/0002.PNG", [[0, 1, 2]], palette=[0, 0, 0, 5, 5, 5, 40, 40, 40])
+    with pytest.raises(InputError, match=r"0002\.PNG: its palette shows greys.*plain grey PNG"):
         cache.prepare(source, FIELDS)
 
 

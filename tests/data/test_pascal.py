@@ -28,7 +28,7 @@ def load(write, root):
     def run(field, size, files):
         for split, sample in (("train", "a"), ("val", "b")):
             write(f"ImageSets/Context/{split}.txt", sample)
-            write(f"JPEGImages/{sample}.jpg", np.zeros((*size, 3)))
+            write(f"JPEGImages/{sample}.jpg", np.full((*size, 3), 50 * len(split)))
             for pattern, content in files.items():
                 write(pattern.format(sample), content)
         source = PascalContext(PascalContext.Options(root=root))
@@ -42,12 +42,12 @@ def label_map(regions):
 
 
 def test_the_voc_mask_is_preferred_once_it_appears(load, write):
-    fallback = {"semseg/pascal-context/{}.png": [[1, 2]]}
-    assert load("semseg", (1, 2), fallback) == [[1, 2]]
-    voc = write("semseg/VOC12/b.png", [[20, 255]], palette=PALETTE)
-    assert load("semseg", (1, 2), {}) == [[20, 255]]
+    fallback = {"semseg/pascal-context/{}.png": [[1, 2, 3]]}
+    assert load("semseg", (1, 3), fallback) == [[1, 2, 3]]
+    voc = write("semseg/VOC12/b.png", [[20, 0, 255]], palette=PALETTE)
+    assert load("semseg", (1, 3), {}) == [[20, 0, 255]]
     voc.unlink()
-    assert load("semseg", (1, 2), {}) == [[1, 2]]
+    assert load("semseg", (1, 3), {}) == [[1, 2, 3]]
 
 
 def test_a_class_beyond_the_twenty_is_refused(load):
@@ -71,8 +71,10 @@ def test_saliency_is_on_above_one_half(load):
 
 def test_normals_count_only_on_classes_shared_with_nyud(load):
     assert (len(set(NORMALS_CLASSES)), sum(NORMALS_CLASSES)) == (170, 37_556)
-    files = label_map([[427, 2, 3]]) | {"normals_distill/{}.png": [3 * [[255, 0, 255]]]}
-    assert load("normals", (1, 3), files) == [[[1, -1, 1], [0, 0, 0], [1, -1, 1]]]
+    files = label_map([[427, 2, 3]]) | {
+        "normals_distill/{}.png": [[*2 * [[255, 0, 255]], [0, 255, 0]]]
+    }
+    assert load("normals", (1, 3), files) == [[[1, -1, 1], [0, 0, 0], [-1, 1, -1]]]
 
 
 def test_training_edges_surround_a_region_and_the_truth_lies_on_one_side(load):
@@ -99,11 +101,11 @@ def test_a_wrong_matlab_file_is_refused_by_name(load, content, message):
 
 @pytest.fixture
 def real(real_data, write, root):
-    def load(field, original, folder):
+    def load(field, original, folder, tested):
         samples = real_data / "pascal-samples"
         ids = sorted(path.stem for path in (samples / original).iterdir())
-        write("ImageSets/Context/train.txt", "\n".join(ids[:-1]))
-        write("ImageSets/Context/val.txt", ids[-1])
+        write("ImageSets/Context/train.txt", "\n".join(set(ids) - {ids[tested]}))
+        write("ImageSets/Context/val.txt", ids[tested])
         (root / "JPEGImages").symlink_to(samples / "JPEGImages")
         (root / folder).parent.mkdir(exist_ok=True)
         (root / folder).symlink_to(samples / original)
@@ -113,16 +115,16 @@ def real(real_data, write, root):
 
 
 def test_real_parts(real):
-    split = real("parts", "Annotations_Part", "human_parts").train
-    assert split.ids[:2] == ("2008_000652", "2008_000726")
-    assert split.dominant("parts").tolist() == [1, 2, *6 * [-1]]
-    crawling_baby = split.get("parts", 0)
+    data = real("parts", "Annotations_Part", "human_parts", tested=0)
+    assert (data.test.ids[0], data.train.ids[0]) == ("2008_000652", "2008_000726")
+    assert data.train.dominant("parts").tolist() == [2, *7 * [-1]]
+    crawling_baby = data.test.get("parts", 0)
     assert np.bincount(crawling_baby.ravel()).tolist() == [45008, 6398, 3980, 3526, 4173, 4195, 880]
     assert (crawling_baby[40, 140], crawling_baby[160, 60]) == (1, 5)
 
 
 def test_real_palette_masks(real):
-    data = real("semseg", "SegmentationClass", "semseg/VOC12")
+    data = real("semseg", "SegmentationClass", "semseg/VOC12", tested=-1)
     dog, bicycle, sheep, person, bottle = 12, 2, 17, 15, 5
     assert data.train.dominant("semseg").tolist() == [dog, bicycle, sheep]
     assert np.unique(data.test.get("semseg", 0)).tolist() == [0, bottle, person, 255]

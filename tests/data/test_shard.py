@@ -19,6 +19,13 @@ def test_the_hold_out_is_a_tenth_and_apart_from_training():
     assert len(hold_out(795, 0)[1]) == 0
 
 
+def test_copies_are_held_out_together():
+    pictures = np.arange(300) % 100
+    training, held = hold_out(300, 0.1, pictures)
+    assert (len(training), len(held)) == (270, 30)
+    assert not set(pictures[training]) & set(pictures[held])
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_shares_are_disjoint_complete_and_never_empty(seed):
     clients = 3 + 4 * seed

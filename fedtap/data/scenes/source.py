@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import hypot
+from pathlib import Path
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
@@ -43,6 +44,9 @@ class Scenes(Source):
     def ids(self, split: SplitName) -> Sequence[str]:
         count = self.options.train_images if split == "train" else self.options.test_images
         return [f"{split}-{index}" for index in range(count)]
+
+    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
+        return ()
 
     def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
         split, index = sample.split("-")
