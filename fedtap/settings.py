@@ -122,6 +122,10 @@ def _describe(error: Mapping[str, Any]) -> str:
         path, value = [*path, blamed.key], blamed.value
     elif error["type"] == "literal_error":
         reason = f"no such choice. {suggest(value, context['expected'].split(chr(39))[1::2])}"
+    elif value is None and error["type"].endswith("_type"):
+        return f"{'.'.join(map(str, path))} has no value. Give it one, or remove it."
+    elif error["type"] == "string_type":
+        reason = "expected text. Put it in quotes"
     elif error["type"] in ("tuple_type", "list_type"):
         reason = "expected a list, in square brackets"
     elif error["type"] in ("model_type", "dict_type"):

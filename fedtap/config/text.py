@@ -1,5 +1,6 @@
 """YAML 1.2 files and `key=value` arguments as plain Python values."""
 
+import re
 from collections.abc import Iterable, Mapping
 from io import StringIO
 from pathlib import Path
@@ -17,6 +18,8 @@ MAX_VALUES = 100_000
 TEXT_KEYS = ("name", "extends", "scenario", "data.root")
 """Their values are taken as typed, even if they look like a number or a date."""
 NOT_TEXT = (":int", ":float", ":timestamp")
+DECIMAL_COMMA = re.compile(r"\d+,0\d+|\d+,\d+, +\d+,\d+")
+"""In a list, where YAML would take it for two numbers."""
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -79,13 +82,15 @@ def _parse_value(text: str) -> Any:
 
 
 def _parse(text: str) -> Any:
+    """A no-break space, as pasted from a web page, counts as a space around keys and values."""
+    text = re.sub(r"(?m)(^|[:,-])\s+", lambda gap: gap[0].replace("\xa0", " "), text)
     yaml = YAML(typ="safe", pure=True)
     try:
         if (document := yaml.compose(text)) is None:
             return None
         if _size(document, {}) > MAX_VALUES:
             raise InputError(f"its aliases expand to more than the limit of {MAX_VALUES:,} values")
-        _keep_as_typed(document, "")
+        _read_as_meant(document, "", text)
         return yaml.constructor.construct_document(document)
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
@@ -97,10 +102,19 @@ def _parse(text: str) -> Any:
         raise InputError(str(error)) from None
 
 
-def _keep_as_typed(node: Node, key: str) -> None:
+def _read_as_meant(node: Node, key: str, text: str) -> None:
     if isinstance(node, MappingNode):
         for name, member in node.value:
-            _keep_as_typed(member, f"{key}.{name.value}")
+            _read_as_meant(member, f"{key}.{name.value}", text)
+    elif isinstance(node, SequenceNode):
+        for member in node.value:
+            _read_as_meant(member, key, text)
+        start, end = node.start_mark, node.end_mark
+        if node.flow_style and (found := DECIMAL_COMMA.search(text, start.index, end.index)):
+            raise InputError(
+                f"line {start.line + 1}: {found[0]} is ambiguous. Write decimals with a point, "
+                "and a space after each comma."
+            )
     elif key.removeprefix(".set")[1:] in TEXT_KEYS and str(node.tag).endswith(NOT_TEXT):
         node.tag = "tag:yaml.org,2002:str"
 

@@ -32,8 +32,9 @@ def idle(scenario: "Scenario") -> dict[str, str]:
 
 def unset_means(scenario: "Scenario") -> dict[str, Any]:
     meanings: dict[str, Any] = {}
+    labels = scenario.source.labels
     for name, task in scenario.tasks.items():
-        label = scenario.source.labels[scenario.label_of(name)]
+        label = labels[scenario.label_of(name)]
         meanings |= {f"tasks.{name}.label": name, f"tasks.{name}.kind": label.kind}
         for key in ("presence", "dropout", "drift"):
             general, own = getattr(scenario, key, None), getattr(task, key)

@@ -16,13 +16,20 @@ def read_axes(content: Mapping[str, Any], prefix: str = "") -> Axes:
     axes: Axes = {}
     for name, axis in content.items():
         key = f"{prefix}{name}"
-        if isinstance(axis, Mapping) and not axis.keys() & Range.model_fields.keys():
-            axes |= read_axes(axis, f"{key}.")
+        if isinstance(axis, Mapping) and axis and not _is_range(axis):
+            more = read_axes(axis, f"{key}.")
         elif isinstance(axis, list | tuple):
-            axes[key] = [layers.anchor(key, value) for value in axis]
+            more = {key: [layers.anchor(key, value) for value in axis]}
         else:
-            axes[key] = axis
+            more = {key: axis}
+        if twice := axes.keys() & more.keys():
+            raise InputError(f"{min(twice)} is swept twice. Keep one.")
+        axes |= more
     return axes
+
+
+def _is_range(axis: Any) -> bool:
+    return isinstance(axis, Mapping) and bool(axis.keys() & Range.model_fields.keys())
 
 
 def read_cases(content: Any) -> list[Axes]:
@@ -37,7 +44,7 @@ def _read_case(case: Axes) -> Axes:
     if isinstance(case.get("tasks"), Mapping):
         case["tasks"] = [case["tasks"]]
     return {
-        key: axis if isinstance(axis, list | Mapping) else [layers.anchor(key, axis)]
+        key: axis if isinstance(axis, list) or _is_range(axis) else [layers.anchor(key, axis)]
         for key, axis in read_axes(case).items()
     }
 

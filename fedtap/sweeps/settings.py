@@ -43,7 +43,7 @@ class Range(Settings):
 
 
 def _axis(value: Any) -> list[Any] | Range:
-    if isinstance(value, dict | Range):
+    if isinstance(value, dict | Range) and value:
         return Range.model_validate(value)
     if not isinstance(value, list | tuple) or not value:
         raise ValueError("expected values, as [5, 10], or a range, as {low: 0.1, high: 0.6}")
@@ -97,12 +97,12 @@ class SpaceSettings(Settings):
     def _a_list(cls, seeds: Any) -> Any:
         if not isinstance(seeds, list | tuple):
             raise ValueError("list the seeds, as [0, 1, 2]")
-        if len({str(seed) for seed in seeds}) < len(seeds):
-            raise ValueError("a seed is repeated")
         return seeds
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if len({*self.seeds}) < len(self.seeds):
+            raise BadKey("seeds", list(self.seeds), "a seed is repeated")
         if self.is_sampled and not self.samples:
             raise BadKey("search", self.search, "it needs `samples`, the number of points to try")
         if self.samples and not self.is_sampled:

@@ -55,6 +55,8 @@ def load_text(tmp_path):
         ("tasks={a.b: active}", "the name of a task cannot contain a dot"),
         ("data.root=/data", "choose one that does with data.name"),
         ("bogus={}", "unknown key"),
+        ("train.lr=null", "train.lr has no value"),
+        ("model.encoder=18", "model.encoder=18: expected text. Put it in quotes"),
         ("rounds", "an override is written key=value"),
     ],
 )
@@ -95,6 +97,7 @@ CLEAN = "extends: quick\nrounds: 20\ntrain:\n  lr: 0.0001\ntasks:\n  sal: active
         CLEAN.replace("\n", "\r\n"),
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "  \n\n"),
+        CLEAN.replace(" ", "\xa0"),
         CLEAN.replace("0.0001", "1e-4"),
         CLEAN.replace("20", '"20"'),
         CLEAN.replace("train:\n  lr", "train.lr"),

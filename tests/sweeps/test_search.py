@@ -157,6 +157,11 @@ def test_asha_compares_only_after_the_last_task_has_joined():
         ("space: {method.tau_k: {low: 0.1, high: 0.5}}", "a range needs search=random"),
         ("search: optuna\nspace: {method.M: [5]}", "it needs `samples`"),
         ("search: random\nsamples: 2\nspace: {method.tau_k: {low: 0.1, high: 2}}", "tau_k=2.0"),
+        ("space: {method.alignment: [0,5, 1,5]}", "line 2: 0,5, 1,5 is ambiguous"),
+        ("cases: [{method.alignment: [0,001]}]", "Write decimals with a point"),
+        ("space: {method.M: [2], method: {M: [3]}}", "method.M is swept twice"),
+        ("space: {drift.classes: {}}", "expected values"),
+        ("seeds: [1, 1.0]", "a seed is repeated"),
         ("serch: grid", "Did you mean search?"),
         ("seeds: 3", "list the seeds, as [0, 1, 2]"),
         ("space: {seed: [1, 2]}", "use `seeds`"),
@@ -290,3 +295,8 @@ def test_a_swept_list_of_tasks_erases_no_key_beside_it(search):
 def test_an_override_takes_a_tasks_state_out_of_the_search(search):
     (plan,) = search("space: {tasks.sal: [active, new]}", "tasks.sal=left").plans
     assert plan.config["tasks"]["sal"]["presence"] == "left"
+
+
+def test_an_empty_group_in_a_case_asks_for_its_defaults(search):
+    plans = search("cases: [{drift.classes: {}}, {drift.classes: null}]").plans
+    assert [bool(plan.config["drift"]["classes"]) for plan in plans] == [True, False]
