@@ -107,7 +107,7 @@ def scenario(options: argparse.Namespace) -> dict:
             "train_images": options.images,
             "test_images": 4,
         },
-        "model": {"encoder": options.encoder, "pretrained": False},
+        "model": {"encoder": options.encoder, "pretrained": options.encoder == "small"},
         "train": {"samples_per_round": 4 * options.steps, "precision": "bfloat16"},
         "eval": {"every": 0, "thresholds": 1},
     }

@@ -72,7 +72,7 @@ def exchange(options: Namespace) -> list[Workload]:
         "method.name": "benchmarks.peers.nudge:Nudge",
         "model": {
             "encoder": encoder,
-            "pretrained": False,
+            "pretrained": encoder == "small",  # which has no weights to download
             "decoder_width": 48,
             "embedding_width": 256,
         },

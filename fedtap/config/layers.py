@@ -39,7 +39,7 @@ def read_layers(path: Path, extending: tuple[Path, ...] = ()) -> list[Layer]:
     if path in extending:
         raise InputError(f"{extending[-1]}: extends={path.name} goes round in a circle")
     content = read_yaml(path)
-    is_stored = content.keys() | {"stages"} == Scenario.model_fields.keys()
+    is_stored = _is_stored(path, content)
     base = content.pop("extends", None)
     try:
         below = find("scenario", str(base), path.parent) if base else None
@@ -49,6 +49,12 @@ def read_layers(path: Path, extending: tuple[Path, ...] = ()) -> list[Layer]:
     if is_stored or path in bundled("scenario").values():
         layer = Inherited(layer)
     return [*(read_layers(below, (*extending, path)) if below else []), layer]
+
+
+def _is_stored(path: Path, content: Mapping[str, Any]) -> bool:
+    """A run's `config` may hold idle keys. `best.yaml`, which people edit, has a comment first."""
+    complete = content.keys() | {"stages"} == Scenario.model_fields.keys()
+    return complete and not path.read_text("utf-8-sig").startswith("#")
 
 
 def flatten(content: Mapping[Any, Any]) -> Layer:

@@ -9,11 +9,12 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     field_validator,
+    model_validator,
 )
 
 from fedtap.data.drift import Drift
 from fedtap.federation.presence import Presence, named
-from fedtap.settings import Placement, Settings
+from fedtap.settings import BadKey, Placement, Settings
 
 Chance = Annotated[float, Field(ge=0, lt=1)]
 
@@ -27,6 +28,13 @@ class TrainSettings(Settings):
     clock: Literal["global", "client"] = "global"
     """Whether the learning rate follows the run's rounds or each client's own."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    @model_validator(mode="after")
+    def _leaves_some_weight(self) -> Self:
+        if self.weight_decay >= max(1, 1 / self.lr):
+            reason = f"at train.lr={self.lr}, each step would erase the weights. Lower it"
+            raise BadKey("weight_decay", self.weight_decay, reason)
+        return self
 
 
 class EvalSettings(Settings):

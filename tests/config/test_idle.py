@@ -133,3 +133,6 @@ def test_a_stored_config_with_idle_keys_opens_and_runs(exclude_none, tmp_path):
     assert Scenario.parse(config).data.alpha == 0.1
     (tmp_path / "best.yaml").write_text(dump_yaml(config))
     assert load("best.yaml") == load("quick tasks.edge=null")
+    (tmp_path / "best.yaml").write_text("# The best point, edited\n" + dump_yaml(config))
+    with pytest.raises(InputError, match="it does nothing"):
+        load("best.yaml")

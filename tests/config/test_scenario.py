@@ -55,6 +55,7 @@ def load_text(tmp_path):
         ("tasks={a.b: active}", "the name of a task cannot contain a dot"),
         ("data.root=/data", "choose one that does with data.name"),
         ("bogus={}", "unknown key"),
+        ("train.weight_decay=1e4", "each step would erase the weights"),
         ("train.lr=null", "train.lr has no value"),
         ("model.encoder=18", "model.encoder=18: expected text. Put it in quotes"),
         ("rounds", "an override is written key=value"),
