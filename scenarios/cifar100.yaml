@@ -13,6 +13,7 @@ data:
   name: cifar100
   size: [224, 224]
   holdout: 0
+  copies: drop
 model:
   encoder: vit_base_patch16_224.augreg_in21k
 method:

@@ -7,6 +7,7 @@ import numpy as np
 from fedtap.data import partition
 from fedtap.data.dataset import Dataset, Split
 from fedtap.data.shard import Shard
+from fedtap.data.splits import varies
 from fedtap.errors import InputError
 from fedtap.federation.cast import Cast
 from fedtap.federation.scenario import Scenario
@@ -57,7 +58,9 @@ class Setup(Cast):
     def __init__(self, scenario: Scenario, dataset: Dataset) -> None:
         super().__init__(scenario)
         self.dataset = dataset
-        self.training, self.held_out = partition.hold_out(len(dataset.train), scenario.data.holdout)
+        self.training, self.held_out = partition.hold_out(
+            len(dataset.train), scenario.data.holdout, dataset.train.pictures
+        )
         self.splits = ("holdout", "test") if len(self.held_out) else ("test",)
         self.class_names: tuple[str, ...] = ()
         """Of a classifier's outputs."""
@@ -103,11 +106,15 @@ class Setup(Cast):
                     f"clients_per_task={scenario.clients_per_task}: no image of client "
                     f"{member.id} has {member.task} labels. Use fewer clients or more images."
                 )
-        for task in self.tasks:
+        for name, task in self.tasks.items():
             for split in self.splits:
-                if not len(self.scored_images(task, split, whole=True)[1]):
+                data, indices = self.scored_images(name, split, whole=True)
+                if not varies(data, scenario.label_of(name), task.label, indices):
                     cure = "Raise data.holdout" if split == "holdout" else "Add images"
-                    raise InputError(f"tasks.{task}: no {split} image has its labels. {cure}.")
+                    raise InputError(
+                        f"tasks.{name}: the {split} images have none of its labels, or one value "
+                        f"throughout. {cure}."
+                    )
         self.method().check()
 
     @cached_property

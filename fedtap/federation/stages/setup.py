@@ -16,16 +16,18 @@ from fedtap.models.learner import Batch, Predictor
 from fedtap.models.network import Network
 
 
-def divide(cast: Cast, train: Sequence[str], test: Sequence[str]) -> Division:
+def divide(
+    cast: Cast, train: Sequence[str], test: Sequence[str], pictures: np.ndarray | None = None
+) -> Division:
     assert cast.curriculum
     data = cast.scenario.data
-    return Division(cast.curriculum, train, test, data.holdout, data.alpha)
+    return Division(cast.curriculum, train, test, data.holdout, data.alpha, pictures)
 
 
 class StagedSetup(Setup):
     def __init__(self, scenario: Scenario, dataset: Dataset) -> None:
         super().__init__(scenario, dataset)
-        self.division = divide(self, dataset.train.ids, dataset.test.ids)
+        self.division = divide(self, dataset.train.ids, dataset.test.ids, dataset.train.pictures)
         self.class_names = tuple(self.division.names)
 
     def check(self) -> None:
