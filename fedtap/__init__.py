@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fedtap import provenance  # noqa: F401 (it notes our source before any more of it loads)
 from fedtap.errors import InputError, RunError
 
 if TYPE_CHECKING:

@@ -1,15 +1,13 @@
 """Finds a method, task or data set by name, importing only the one that is asked for."""
 
-import importlib
-import sys
 from dataclasses import dataclass
-from hashlib import sha256
-from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Generic, TypeVar
 
 from fedtap.errors import InputError, suggest
+from fedtap.provenance import plugins
+from fedtap.provenance.settings import is_plugin, split_plugin
 from fedtap.settings import Settings
 
 T = TypeVar("T")
@@ -29,6 +27,8 @@ class Registry(Generic[T]):
     `package.settings:ClassSettings`, where they can be imported without torch."""
 
     def options(self, name: str) -> type[Settings]:
+        """An edit takes effect here, as settings are read, and never in the middle of a run."""
+        plugins.refresh()
         if self.light and name in self.bundled:
             module, class_name = self.bundled[name].split(":")
             return resolve_name(f"{module.rpartition('.')[0]}.settings:{class_name}Settings")
@@ -49,49 +49,18 @@ class Registry(Generic[T]):
         }
         if not found:
             raise InputError(f"{location} defines no subclass of {self.base.replace(':', '.')}")
-        if not class_name and len(found) == 1:
-            (class_name,) = found
+        only, *others = found.values()
+        if not others and class_name in ("", only.__name__):
+            return only
         if class_name not in found:
             raise InputError(f"name a class, as {location}:Class. {suggest(class_name, found)}")
         return found[class_name]
-
-
-def is_plugin(name: str) -> bool:
-    return ":" in name or name.endswith(".py")
-
-
-def split_plugin(name: str) -> tuple[str, str]:
-    """The module or file, and the class's name if one is given."""
-    location, _, class_name = name.rpartition(":")
-    return (name, "") if name.endswith(".py") else (location, class_name)
 
 
 def _import(location: str) -> ModuleType:
     if location == "__main__":
         raise InputError("actors cannot import __main__; move the class to a file of its own")
     try:
-        if location.endswith(".py"):
-            return _import_file(Path(location).expanduser().resolve())
-        if "" not in sys.path:
-            sys.path.append("")
-        return importlib.import_module(location)
+        return plugins.load(location)
     except Exception as error:
         raise InputError(f"{location} cannot be imported: {error!r}") from error
-
-
-def _import_file(path: Path) -> ModuleType:
-    """The module is named after its path and text, so that an edited file is imported anew."""
-    source = path.read_bytes()
-    name = f"fedtap_plugin_{sha256(bytes(path) + source).hexdigest()[:16]}"
-    if name not in sys.modules:
-        module = ModuleType(name)
-        module.__file__ = str(path)
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
-        sys.modules[name] = module
-        try:
-            exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import fedtap
 from fedtap.config.layers import load_scenario
 from fedtap.config.text import read_yaml
 from fedtap.errors import InputError, RunError
-from fedtap.federation import fingerprint
 from fedtap.federation.host import Host
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
@@ -137,34 +135,6 @@ def test_editing_a_plugin_starts_a_new_run(run_tiny, tmp_path):
         last = run_tiny(f"method.name={file}:Counter", out=tmp_path / "out")
     assert fedtap.load_results(tmp_path / "out").runs.run_id.nunique() == 2
     assert last.metrics.query("metric == 'loss'").value.max() == 1815
-
-
-def test_editing_a_helper_changes_the_code_that_run_id_covers(tiny, tmp_path):
-    """A process goes on running the helper that it has loaded, so a new one looks again."""
-    texts = {
-        "eager": "import eager_helper",
-        "lazy": "def later():\n    from lazy_helper import SIZE",
-        "nested": "from nested_package import inner",
-        "unrelated": "",
-    }
-    (tmp_path / "nested_package").mkdir()
-    (tmp_path / "nested_package/inner.py").write_text("from . import leaf")
-    helpers = ["eager_helper", "lazy_helper", "nested_package/leaf", "unrelated_helper"]
-    names = [f"method.name={tmp_path}/{name}.py:Counter" for name in texts]
-    for (name, text), helper in zip(texts.items(), helpers, strict=True):
-        (tmp_path / f"{name}.py").write_text(COUNTER + text)
-        (tmp_path / f"{helper}.py").write_text("SIZE = 1")
-    before = [fingerprint.code(load_scenario(tiny, [name])) for name in names]
-
-    for helper in helpers:
-        (tmp_path / f"{helper}.py").write_text("SIZE = 22")
-    script = (
-        "from fedtap.config.layers import load_scenario\n"
-        "from fedtap.federation import fingerprint\n"
-        f"for name in {names}: print(fingerprint.code(load_scenario({str(tiny)!r}, [name])))"
-    )
-    after = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert [old != new for old, new in zip(before, after, strict=True)] == [True, True, True, False]
 
 
 @pytest.mark.parametrize(

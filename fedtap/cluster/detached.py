@@ -19,8 +19,8 @@ from fedtap.cluster.server import Job
 from fedtap.cluster.start import NAMESPACE
 from fedtap.cluster.workers import Handle
 from fedtap.errors import InputError, RunError, suggest
-from fedtap.federation.fingerprint import digest
 from fedtap.federation.progress import Progress
+from fedtap.provenance import digest
 
 TRIAL_PREFIX = "trial."
 """Starts the names of a sweep's servers. No single run's name has a dot."""
@@ -28,7 +28,7 @@ TRIAL_PREFIX = "trial."
 
 def name_of(job: Job) -> str:
     label = re.sub(r"[^\w-]+", "-", job.plan.config["name"], flags=re.ASCII).strip("-") or "run"
-    return f"{label}-{digest([job.plan.run_id, job.store.location])[:8]}"
+    return f"{label}-{digest(job.plan.run_id, job.store.location, length=8)}"
 
 
 def submit(job: Job, placement: Placement) -> Handle:

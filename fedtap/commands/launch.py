@@ -13,11 +13,14 @@ from fedtap.federation.checkpoint import checkpoint_folder
 from fedtap.federation.plan import Plan
 from fedtap.federation.record import run_row
 from fedtap.models.network import forget_initial_encoder
+from fedtap.provenance.settings import Earlier
 from fedtap.results.load import read_runs
 from fedtap.results.store import Store
 from fedtap.results.tables import Row, create_tables
 
 Location = str | os.PathLike[str]
+OLD_ID_LENGTH = 16
+"""Of a `settings_id` from before results format 2, which cannot be matched to settings."""
 CAUSES = {
     "code_fingerprint": "the training code or a plug-in has changed",
     "data_fingerprint": "the data has changed",
@@ -58,19 +61,21 @@ def explain_fresh_start(
     plans: Sequence[Plan], stored: list[Row], store: Store, display: Display
 ) -> None:
     """Say why runs whose settings were run before are run again, unless that is a mistake."""
-    earlier, known = {row["settings_id"]: row for row in stored}, {row["run_id"] for row in stored}
-    checkpoints = {name.partition("-")[0] for name in store.names("checkpoints")}
+    earlier, known = Earlier(stored), {row["run_id"] for row in stored}
+    checkpoints = dict(name.partition("-")[::2] for name in store.names("checkpoints"))
     causes = set()
-    for plan in plans if earlier or checkpoints else ():
+    for plan in plans if stored or checkpoints else ():
         if plan.run_id in known:
             continue
-        ids = plan.settings_ids()
-        if rows := [earlier[id] for id in ids & earlier.keys()]:
+        if rows := earlier(plan.config):
             _refuse_lost_gpus(plan, rows, store)
             now = run_row(plan, "")
-            causes |= {cause for key, cause in CAUSES.items() if rows[0][key] != now[key]}
-        elif ids & checkpoints and not store.names(checkpoint_folder(plan)):
-            causes.add("the code, the data or the device has changed since the last checkpoint")
+            causes |= {cause for key, cause in CAUSES.items() if rows[-1][key] != now[key]}
+        elif plan.settings_ids() & checkpoints.keys():
+            if not store.names(checkpoint_folder(plan)):
+                causes.add("the code, the data or the device has changed since the last checkpoint")
+        elif any(len(id) == OLD_ID_LENGTH and run not in known for id, run in checkpoints.items()):
+            causes.add("the checkpoints here are those of an earlier fedtap")
     if causes:
         display.note(f"Starting afresh: {' and '.join(sorted(causes))}. The old results stay.")
 

@@ -12,7 +12,7 @@ from fedtap.config.text import Overrides, parse_overrides, read_yaml
 from fedtap.config.tree import assign
 from fedtap.errors import InputError
 from fedtap.federation.scenario import CHOSEN_BY_NAME, Scenario, registry_of
-from fedtap.registry import split_plugin
+from fedtap.provenance.settings import split_plugin
 from fedtap.settings import absolute
 
 LOCAL_ENCODER = "local-dir:"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedtap.data.column import Column
-from fedtap.data.stamps import digest
+from fedtap.provenance import digest
 
 
 class Split:

@@ -15,11 +15,11 @@ from fedtap.data.crops import central_crops
 from fedtap.errors import DamagedFile, InputError
 from fedtap.federation import tensor_file
 from fedtap.federation.cast import Cast
-from fedtap.federation.plan import Plan, plugin_names, without_weights
+from fedtap.federation.plan import Plan, without_weights
 from fedtap.federation.scenario import Scenario
 from fedtap.models.classifier import Classifier, restrict
 from fedtap.models.linear import restore_linear_layers
-from fedtap.registry import split_plugin
+from fedtap.provenance.settings import plugin_names, split_plugin
 from fedtap.results.seal import is_intact
 from fedtap.results.store import Store
 

@@ -1,17 +1,23 @@
 """A checked scenario with its identity: all that an actor needs to take part in a run."""
 
-import json
 import sys
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from fedtap.data import SOURCES
 from fedtap.errors import RunError
-from fedtap.federation import fingerprint
 from fedtap.federation.scenario import Scenario
 from fedtap.federation.settings import ExecutionSettings
-from fedtap.registry import is_plugin, split_plugin
+from fedtap.provenance import code_fingerprint, digest, files
+from fedtap.provenance.code import Part
+from fedtap.provenance.settings import settings_id
+from fedtap.tasks import TASKS
+
+CORE = "fedtap.federation.run"
+"""Every run computes with this module and with what it imports."""
 
 
 class Device(NamedTuple):
@@ -34,6 +40,7 @@ class Plan:
     config: dict[str, Any]
     """The complete scenario, as JSON values."""
     code: str
+    """Of the code that this run computes with, and of `inputs`."""
     data_fingerprint: str
     weights_fingerprint: str
     """Of the pretrained encoder, if there is one."""
@@ -46,6 +53,8 @@ class Plan:
     """In a sweep, the values of the swept keys."""
     class_names: tuple[str, ...] = ()
     """Of a classifier's outputs."""
+    inputs: dict[Path, str] = field(default_factory=dict)
+    """The content of each file or folder that the method's and the tasks' settings name."""
 
     def on(self, device: Device) -> "Plan":
         """The plan for this hardware, with its precision resolved."""
@@ -70,29 +79,29 @@ class Plan:
     @cached_property
     def settings_id(self) -> str:
         """A hash of the settings that affect the result, and of nothing that only places it."""
-        config = deepcopy(self.config)
-        del config["name"], config["eval"]["threads"]
-        config["execution"] = config["execution"]["threads"]
-        config["data"].pop("root", None)
-        for group, key in plugin_names(config):
-            group[key] = split_plugin(group[key])[1]  # its source is in `code`
-        return fingerprint.digest([json.dumps(config, sort_keys=True)])
+        return settings_id(self.config)
 
     def settings_ids(self) -> set[str]:
         """`settings_id` in each precision, since another device may have chosen another."""
         trains = (self.config["train"] | {"precision": p} for p in ("float32", "bfloat16"))
-        return {replace(self, config=self.config | {"train": t}).settings_id for t in trains}
+        return {settings_id(self.config | {"train": train}) for train in trains}
 
     @cached_property
     def run_id(self) -> str:
         inputs = self.code, self.data_fingerprint, self.weights_fingerprint, self.device
-        return fingerprint.digest([self.settings_id, *inputs])
+        return digest(settings_id(self.config, named=False), *inputs, length=16)
 
     def scenario(self) -> Scenario:
         """Load the scenario in this process, and make sure that it means the planned code."""
         sys.path += [root for root in self.import_roots if root not in sys.path]
         scenario = Scenario.parse(self.config)
-        if fingerprint.code(scenario) != self.code:
+        for path, content in self.inputs.items():
+            if not path.is_dir() and files.content(path) != content:
+                raise RunError(
+                    f"{path} is not as it was when this run was planned. If a plug-in only writes "
+                    "it, declare its key as Annotated[Path, fedtap.settings.Placement]."
+                )
+        if code(scenario, self.inputs) != self.code:
             raise RunError(
                 "an actor has other code than the command that planned this run. Install the same "
                 "fedtap and plug-ins on every node, and do not edit them while they run."
@@ -100,11 +109,17 @@ class Plan:
         return scenario
 
 
-def plugin_names(config: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
-    """Each group of a config that names a plug-in, with the key that does."""
-    named = [(config["method"], "name"), (config["data"], "name")]
-    named += [(task, "kind") for task in config["tasks"].values()]
-    return [(group, key) for group, key in named if is_plugin(group.get(key) or "")]
+def parts(scenario: Scenario) -> list[Part]:
+    """Its method, its data set and each task's kind."""
+    labels, named = scenario.source.labels, scenario.tasks.items()
+    kinds = [task.kind or labels[scenario.label_of(name)].kind for name, task in named]
+    method, data = scenario.method.name, scenario.data.name
+    tasks = [(kind, TASKS[kind]) for kind in kinds]
+    return [(method, scenario.methods[method]), (data, SOURCES[data]), *tasks]
+
+
+def code(scenario: Scenario, inputs: dict[Path, str]) -> str:
+    return digest(code_fingerprint(CORE, parts(scenario)), list(inputs.values()), length=16)
 
 
 def without_weights(config: dict[str, Any]) -> dict[str, Any]:

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
 import torch
 
-from fedtap.data import cache
+from fedtap.data import SOURCES, cache
 from fedtap.data.dataset import Dataset
 from fedtap.errors import RunError
-from fedtap.federation import fingerprint
 from fedtap.federation.cast import Cast
-from fedtap.federation.plan import Device, Footprint, Plan
+from fedtap.federation.plan import CORE, Device, Footprint, Plan, code, parts
 from fedtap.federation.rehearsal import Rehearsal, model_key, rehearse
 from fedtap.federation.scenario import Scenario
 from fedtap.federation.setup import Setup, needed_fields
 from fedtap.federation.stages.setup import StagedSetup
+from fedtap.provenance import code_fingerprint, files
+from fedtap.provenance.code import import_roots
+from fedtap.provenance.settings import name_keys
 
 
 class Planner:
@@ -24,6 +28,7 @@ class Planner:
         self._caching = caching
         self._datasets: dict[str, Dataset] = {}
         self._models: dict[str, Rehearsal] = {}
+        self._content = lru_cache(None)(files.content)
 
     def plan(self, scenario: Scenario) -> Plan:
         setup = self.setup(scenario)
@@ -31,7 +36,7 @@ class Planner:
         key = repr((model_key(scenario), setup.dataset.key))
         if key not in self._models:
             self._models[key] = rehearse(setup, setup.dataset.test.sizes.max(0).tolist())
-        plan = outline(setup, self._models[key])
+        plan = outline(setup, self._models[key], self._content)
         if not scenario.stages:
             plan.config["train"]["samples_per_round"] = setup.samples_per_round
         return replace(
@@ -42,32 +47,39 @@ class Planner:
         )
 
     def setup(self, scenario: Scenario) -> Setup:
-        fields = needed_fields(scenario)
-        key = repr((scenario.data, fields))
+        fields, name = needed_fields(scenario), scenario.data.name
+        key = repr((scenario.data, fields, code_fingerprint(CORE, [(name, SOURCES[name])])))
         if key not in self._datasets:
             self._datasets[key] = cache.prepare(scenario.source, fields, self._caching)
         return _setup(scenario, self._datasets[key])
 
 
-def outline(cast: Cast, model: Rehearsal) -> Plan:
+def outline(cast: Cast, model: Rehearsal, content: Callable[[Path], str] = files.content) -> Plan:
     """A plan but for its data."""
     scenario, method = cast.scenario, cast.method()
     config = scenario.model_dump(mode="json")
     for name, values in config["tasks"].items():
         options = cast.tasks[name].options.model_dump(mode="json")
         values.update(label=scenario.label_of(name), weight=options.pop("weight"), options=options)
+    used = parts(scenario)
+    for (group, key), (name, cls) in zip(name_keys(config), used, strict=True):
+        if group[key] and name.endswith(".py"):
+            group[key] = f"{name}:{cls.__name__}"
+    paths = files.named_paths([scenario.method, *(task.options for task in cast.tasks.values())])
+    inputs = {path: content(path) for path in paths}
     return Plan(
         config=config,
-        code=fingerprint.code(scenario),
+        code=code(scenario, inputs),
         data_fingerprint="",
         weights_fingerprint=model.fingerprint,
         cache_key="",
-        import_roots=tuple(str(fingerprint.import_root(p)) for p in fingerprint.plugins(scenario)),
+        import_roots=import_roots(used),
         footprint=Footprint(
             model.weights * len(method.tracks),
             model.activations * scenario.train.batch_size + model.backbone,
         ),
         pooled=method.pooled,
+        inputs=inputs,
     )
 
 

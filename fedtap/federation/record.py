@@ -8,8 +8,12 @@ from importlib.metadata import version
 from typing import Any
 
 from fedtap.federation.plan import Plan
+from fedtap.provenance import short_name
 
-LIBRARIES = ("fedtap", "torch", "timm", "ray", "numpy", "scipy", "scikit-image", "pillow")
+LIBRARIES = (
+    *("fedtap", "torch", "timm", "transformers", "ray"),
+    *("numpy", "scipy", "scikit-image", "pillow"),
+)
 SWEPT = {"M": int, "tau_k": float, "delta_add": float}
 """A method's keys that have a column, if they are of its type."""
 
@@ -20,7 +24,7 @@ def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
         "run_id": plan.run_id,
         "status": status,
         "scenario": config["name"],
-        "method": config["method"]["name"],
+        "method": short_name(config["method"]["name"]),
         "seed": config["seed"],
         **{key: value for key, value in config["method"].items() if type(value) is SWEPT.get(key)},
         "clients_per_task": config["clients_per_task"],

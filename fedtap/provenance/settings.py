@@ -1,13 +1,14 @@
 """The part of a stored config that affects its result. Nothing here imports a plug-in."""
 
-from collections.abc import Iterator
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from functools import cache
 from pathlib import PurePath
 from typing import Any, get_args
 
-from fedtap.registry import is_plugin, split_plugin
-from fedtap.settings import Placement, Settings
+from fedtap.provenance.modules import digest
 
 Config = dict[str, Any]
 
@@ -25,6 +26,43 @@ def result_settings(config: Config) -> Config:
     return config
 
 
+def settings_id(config: Config, named: bool = True) -> str:
+    """If not `named`, a plug-in counts by its class alone, whatever its file is called."""
+    settings = result_settings(config)
+    for group, key in () if named else plugin_names(settings):
+        group[key] = ":" + split_plugin(group[key])[1]
+    return digest(settings)
+
+
+class Earlier:
+    """Finds the stored rows that have a config's settings, in any precision.
+
+    A key that a row lacks does not count, because a later fedtap may have added it.
+    """
+
+    def __init__(self, rows: Iterable[Config]) -> None:
+        self._rows: dict[tuple, dict[tuple, list[Config]]] = defaultdict(dict)
+        for row in rows:
+            leaves = _comparable(json.loads(row["config"]))
+            self._rows[tuple(leaves)].setdefault(tuple(leaves.values()), []).append(row)
+
+    def __call__(self, config: Config) -> list[Config]:
+        """The oldest comes first."""
+        leaves = _comparable(config)
+        found = (rows.get(tuple(map(leaves.get, keys)), []) for keys, rows in self._rows.items())
+        return sorted((row for rows in found for row in rows), key=lambda row: row["finished"])
+
+
+def is_plugin(name: str) -> bool:
+    return ":" in name or name.endswith(".py")
+
+
+def split_plugin(name: str) -> tuple[str, str]:
+    """The module or file, and the class's name if one is given."""
+    location, _, class_name = name.rpartition(":")
+    return (name, "") if name.endswith(".py") else (location, class_name)
+
+
 def short_name(name: str) -> str:
     """`good:Mine` for `/home/good.py:Mine` and `package.good:Mine`. A bundled name stays."""
     if not is_plugin(name):
@@ -34,25 +72,45 @@ def short_name(name: str) -> str:
     return f"{stem}:{class_name}" if class_name else stem
 
 
+def name_keys(config: Config) -> list[tuple[Config, str]]:
+    """The groups of the method, the data set and each task, with the key that names its class."""
+    tasks = [(task, "kind") for task in config.get("tasks", {}).values()]
+    return [(config.get("method", {}), "name"), (config.get("data", {}), "name"), *tasks]
+
+
 def plugin_names(config: Config) -> list[tuple[Config, str]]:
-    """Each group of a config that names a plug-in, with the key that does."""
-    named = [(config.get("method", {}), "name"), (config.get("data", {}), "name")]
-    named += [(task, "kind") for task in config.get("tasks", {}).values()]
-    return [(group, key) for group, key in named if is_plugin(group.get(key) or "")]
+    return [(group, key) for group, key in name_keys(config) if is_plugin(group.get(key) or "")]
+
+
+def _comparable(config: Config) -> dict[str, str]:
+    settings = result_settings(config)
+    del settings["train"]["precision"]
+    for group, key in plugin_names(settings):
+        group[key], _, class_name = group[key].partition(":")
+        group |= {"class": class_name} if class_name else {}  # an old row may not name it
+    return dict(_leaves(settings, "")) | {"tasks": repr(sorted(settings["tasks"]))}
+
+
+def _leaves(group: Config, prefix: str) -> Iterator[tuple[str, str]]:
+    for key, value in group.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, repr(value)
 
 
 @cache
 def _placement_keys() -> list[tuple[str, ...]]:
-    from fedtap.data.files import FileSource
+    from fedtap.data.files import FileSource  # `import fedtap` does not wait for these
     from fedtap.federation.scenario import Scenario
+    from fedtap.settings import Placement, Settings
 
-    return [*_tagged(Scenario), *_tagged(FileSource.Options, "data")]
+    def tagged(group: type[Settings], *path: str) -> Iterator[tuple[str, ...]]:
+        for key, field in group.model_fields.items():
+            if Placement in field.metadata:
+                yield (*path, key)
+            for inner in (field.annotation, *get_args(field.annotation)):
+                if isinstance(inner, type) and issubclass(inner, Settings):
+                    yield from tagged(inner, *path, key)
 
-
-def _tagged(group: type[Settings], *path: str) -> Iterator[tuple[str, ...]]:
-    for key, field in group.model_fields.items():
-        if Placement in field.metadata:
-            yield (*path, key)
-        for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and issubclass(inner, Settings):
-                yield from _tagged(inner, *path, key)
+    return [*tagged(Scenario), *tagged(FileSource.Options, "data")]

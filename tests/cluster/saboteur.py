@@ -5,13 +5,15 @@ import signal
 import sys
 import time
 from pathlib import Path
+from typing import Annotated
 
 from fedtap.methods.fedtap.method import FedTAP
+from fedtap.settings import Placement
 
 
 class Saboteur(FedTAP):
     class Options(FedTAP.Options):
-        cues: str
+        cues: Annotated[str, Placement]
 
     spoiled = False
 

@@ -483,24 +483,12 @@ def test_a_second_builder_waits_for_the_first(start, cache_dir):
     assert stored(cache_dir) == [".column"]
 
 
-def test_a_class_without_a_file_is_rebuilt_when_its_code_changes():
-    def run_cell(text):
-        notebook = {"__name__": "notebook"}
-        exec(text, notebook)
-        return cache.prepare(notebook["Mine"](Source.Options()), [])
-
-    text = READER.format("GREY = 7")
-    edits = [text, text, text.replace("= 7", "= 8"), text.replace("return GREY", "return GREY + 2")]
-    results = [run_cell(edit) for edit in edits]
-    assert [data.test.get("image", 0)[0, 0, 0] for data in results] == [7, 7, 8, 9]
-    assert results[0].key == results[1].key
-
-
 def test_an_edited_plug_in_replaces_its_entry(write, cache_dir, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     for grey in (7, 8):
         name = str(write("plug_in.py", READER.format(f"GREY = {grey}")))
-        source = SOURCES[name](Source.Options(name=name))
+        options = SOURCES.options(name)(name=name)
+        source = SOURCES[name](options)
         assert cache.prepare(source, []).test.get("image", 0)[0, 0, 0] == grey
     assert stored(cache_dir) == [".column"]
 

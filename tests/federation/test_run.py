@@ -249,7 +249,7 @@ def test_edited_code_starts_afresh_says_why_and_keeps_the_old_rows(
 ):
     for _ in range(2):
         fedtap.run(tiny, ["execution.mode=inline"], out=tmp_path)
-        monkeypatch.setattr("fedtap.federation.fingerprint._own_code", lambda: "edited")
+        monkeypatch.setattr("fedtap.provenance.code._own_meaning", lambda name: "edited")
     assert "Starting afresh: the training code or a plug-in has changed" in capsys.readouterr().err
     runs = fedtap.load_results(tmp_path).runs
     assert runs["code_fingerprint"].nunique() == 2 and runs["settings_id"].nunique() == 1
