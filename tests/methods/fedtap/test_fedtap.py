@@ -219,10 +219,12 @@ def test_dense_projections_that_do_not_fit_name_a_d_that_does(run_tiny):
 
 
 @pytest.fixture(scope="module")
-def outcome(run_tiny):
+def outcome(run_tiny, tiny, tmp_path_factory):
     """These make pruning, addition and mixing all happen among four clients in five rounds."""
-    base = "method.patience=2", "method.delta_add=0.5", "method.d=32", "method.kin=0"
-    return lambda *overrides: run_tiny(*base, "eval.every=0", *overrides).runs.loc[0, "score"]
+    base = tmp_path_factory.mktemp("scenario") / "base.yaml"
+    method = "{patience: 2, delta_add: 0.5, d: 32, kin: 0}"
+    base.write_text(f"extends: {tiny}\neval.every: 0\nmethod: {method}")
+    return lambda *overrides: run_tiny(*overrides, scenario=base).runs.loc[0, "score"]
 
 
 @pytest.fixture(scope="module")
