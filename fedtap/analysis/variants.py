@@ -16,7 +16,7 @@ from fedtap.analysis.current import what_changed
 from fedtap.analysis.keys import FILES, SUBJECTS, flatten, groups, matching
 from fedtap.federation.scenario import Scenario
 from fedtap.provenance import result_settings, short_name
-from fedtap.registry import is_plugin, split_plugin
+from fedtap.provenance.settings import is_plugin, split_plugin
 from fedtap.results.load import Results
 from fedtap.settings import Settings
 

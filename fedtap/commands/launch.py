@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 
 from fedtap.cluster import output, start, survey
 from fedtap.cluster.placement import Hardware
@@ -20,7 +21,7 @@ from fedtap.results.tables import Row, create_tables
 
 Location = str | os.PathLike[str]
 OLD_ID_LENGTH = 16
-"""Of a `settings_id` from before results format 2, which cannot be matched to settings."""
+"""Of a `settings_id` from before results format 2, whose settings may be written otherwise."""
 CAUSES = {
     "code_fingerprint": "the training code or a plug-in has changed",
     "data_fingerprint": "the data has changed",
@@ -63,6 +64,8 @@ def explain_fresh_start(
     """Say why runs whose settings were run before are run again, unless that is a mistake."""
     earlier, known = Earlier(stored), {row["run_id"] for row in stored}
     checkpoints = dict(name.partition("-")[::2] for name in store.names("checkpoints"))
+    latest = [id for id, run in checkpoints.items() if run not in known]
+    latest += [row["settings_id"] for row in sorted(stored, key=itemgetter("finished"))[-1:]]
     causes = set()
     for plan in plans if stored or checkpoints else ():
         if plan.run_id in known:
@@ -74,8 +77,8 @@ def explain_fresh_start(
         elif plan.settings_ids() & checkpoints.keys():
             if not store.names(checkpoint_folder(plan)):
                 causes.add("the code, the data or the device has changed since the last checkpoint")
-        elif any(len(id) == OLD_ID_LENGTH and run not in known for id, run in checkpoints.items()):
-            causes.add("the checkpoints here are those of an earlier fedtap")
+        elif OLD_ID_LENGTH in map(len, latest):
+            causes.add("an earlier fedtap made the runs in this folder")
     if causes:
         display.note(f"Starting afresh: {' and '.join(sorted(causes))}. The old results stay.")
 

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -115,4 +116,11 @@ def test_a_row_from_before_a_key_was_added_is_recognised():
 def test_an_old_checkpoint_is_explained_and_kept(tiny, write, tmp_path, capsys):
     old = write(f"checkpoints/{'a' * 16}-{'b' * 16}/00000001-0a0b0c0d/server.safetensors")
     fedtap.run(tiny, ["execution.mode=inline"], out=tmp_path)
-    assert "of an earlier fedtap" in capsys.readouterr().err and old.exists()
+    assert "an earlier fedtap" in capsys.readouterr().err and old.exists()
+
+
+def test_a_folder_of_old_rows_is_explained_once(tiny, tmp_path, capsys):
+    shutil.copytree(Path(__file__).parents[1] / "results/format-1", tmp_path / "old")
+    for seed, is_said in ((7, True), (8, False)):
+        fedtap.run(tiny, ["execution.mode=inline", f"seed={seed}"], out=tmp_path / "old")
+        assert ("Starting afresh: an earlier fedtap" in capsys.readouterr().err) == is_said
