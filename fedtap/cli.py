@@ -96,7 +96,7 @@ def report(
     """Write DIR/report/index.html, with its tables and figures beside it."""
     from fedtap.commands.report import write_report
 
-    console().print(f"The report is in {write_report(location)}", soft_wrap=True)
+    console().print(f"The report is in {write_report(location, Display().note)}", soft_wrap=True)
 
 
 @app.command("list")

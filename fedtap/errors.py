@@ -13,7 +13,7 @@ class RunError(RuntimeError):
 
 
 class StoreError(RunError):
-    """The output cannot be written. What it already holds is intact."""
+    """The output cannot be written or read. What it already holds is intact."""
 
 
 class DamagedFile(RunError):

@@ -18,7 +18,7 @@ from fedtap.cluster.trial import Trial
 from fedtap.errors import RunError
 from fedtap.federation.plan import Plan
 from fedtap.federation.record import run_row
-from fedtap.results.requests import note_begun
+from fedtap.results.notes import note_begun
 from fedtap.results.store import Store
 from fedtap.results.tables import is_done, read_run, write_run
 from fedtap.sweeps.search import Search

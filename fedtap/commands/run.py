@@ -18,7 +18,7 @@ from fedtap.federation.progress import Progress
 from fedtap.federation.run import play
 from fedtap.federation.scenario import Scenario
 from fedtap.results.load import Results, load_results
-from fedtap.results.requests import note_request
+from fedtap.results.notes import note_request
 from fedtap.results.store import Store
 from fedtap.results.tables import is_done, read_run
 

@@ -15,6 +15,7 @@ from fedtap.federation.export import Model, model_file, read_model
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
 from fedtap.federation.scenario import Scenario
+from fedtap.results.derived import replacing
 from fedtap.results.tables import Row
 from fedtap.tasks.label import IGNORE, Label
 
@@ -44,11 +45,12 @@ def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: 
             rows[f"{name}\nclient {client}"] = [
                 paint(g, task.label, t) for g, t in zip(guesses, truths, strict=True)
             ]
-    store.write("sheet.png", _draw(rows, [test.ids[index] for index in indices]))
+    with replacing(store, "sheet", display.note) as write:
+        file = write("sheet.png", _draw(rows, [test.ids[index] for index in indices]))
     if len(rows) == len(setup.tasks) + 1:
         why = "kept no models; run it with another --out" if run_id else "is not done there"
         display.note(f"No predictions: the run with these settings {why}.")
-    display.show(f"{store.location}/sheet.png")
+    display.show(f"{store.location}/{file}")
 
 
 def decode(output: Tensor, label: Label) -> np.ndarray:
@@ -77,16 +79,17 @@ def paint(values: np.ndarray, label: Label, truth: np.ndarray) -> np.ndarray:
 
 
 def _finished_run(plan: Plan, stored: list[Row]) -> str | None:
-    """The latest with these settings and data, whatever code and device it had."""
+    """The latest with these settings and data, on any device, and of today's code if any is."""
     ids = plan.settings_ids()
     done = [
-        row["run_id"]
+        row
         for row in stored
         if row["settings_id"] in ids
         and row["status"] == "done"
         and row["data_fingerprint"] == plan.data_fingerprint
     ]
-    return done[-1] if done else None
+    done.sort(key=lambda row: row["code_fingerprint"] == plan.code)
+    return done[-1]["run_id"] if done else None
 
 
 def _draw(rows: dict[str, list[np.ndarray]], titles: list[str]) -> bytes:

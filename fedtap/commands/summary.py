@@ -12,8 +12,9 @@ from fedtap.sweeps.search import Search
 
 BEST_SHOWN = 10
 STAGE_COLUMNS = {
-    "accuracy": ("test", "accuracy"),
-    "on hold-out": ("holdout", "accuracy"),
+    "all stages so far": ("test", "seen_accuracy"),
+    "on hold-out": ("holdout", "seen_accuracy"),
+    "current stage": ("test", "accuracy"),
     "temporal retention": ("test", "temporal_retention"),
     "spatial retention": ("test", "spatial_retention"),
 }

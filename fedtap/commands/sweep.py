@@ -11,14 +11,15 @@ from fedtap.commands import launch
 from fedtap.commands.damage import naming_later_damage, set_aside_damaged
 from fedtap.commands.display import Display
 from fedtap.commands.summary import describe, sweep_table
-from fedtap.config.text import dump_yaml
 from fedtap.errors import RunError
 from fedtap.federation.plan import Device, Plan
 from fedtap.federation.planner import Planner
-from fedtap.results.load import Results, load_results
-from fedtap.results.requests import begun, note_request
+from fedtap.results.derived import replacing
+from fedtap.results.load import Results, load_results, read_results
+from fedtap.results.notes import begun, note_request
 from fedtap.results.store import Store
 from fedtap.results.tables import Row
+from fedtap.sweeps.best import Best, find_best
 from fedtap.sweeps.search import Planning, Search
 from fedtap.sweeps.space import Space
 
@@ -60,7 +61,8 @@ def sweep(
                 carry_out(search, store, placement, partial(_show_progress, search, display))
         else:
             display.note(f"All {search.total} runs are already done in {store.location}.")
-    return _conclude(search, store, display)
+    best = find_best(search, read_results([store], details=()), planner, hardware.device)
+    return _conclude(search, best, store, display)
 
 
 def _resume(
@@ -97,17 +99,20 @@ def _show_progress(search: Search, display: Display, unfinished: float, note: st
     display.advance("Runs", ended + unfinished, search.total, "  ".join(parts), count=ended)
 
 
-def _conclude(search: Search, store: Store, display: Display) -> Callable[[], Results]:
+def _conclude(
+    search: Search, best: Best | None, store: Store, display: Display
+) -> Callable[[], Results]:
     statuses = Counter(row["status"] for row in search.ended)
     if search.impossible:
         display.note(f"Impossible points were passed over, such as {search.impossible[0]}")
     counts = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
     display.show(sweep_table(search), f"{counts or 'Nothing'} in {store.location}")
-    if best := search.best():
-        config = search.space.scenario(best.point).model_dump(mode="json", exclude_none=True)
-        store.write("best.yaml", dump_yaml(config).encode())
+    if best:
+        with replacing(store, "best", display.note) as write:
+            file = write("best.yaml", best.as_yaml(search.space.name).encode())
         display.show(
-            f"Best by hold-out score: {describe(best.point)}, in {store.location}/best.yaml"
+            f"Best of the folder's comparable runs: {best.name}, with the hold-out score "
+            f"{best.holdout_score:.2f}, in {store.location}/{file}"
         )
     failures = [row for row in search.ended if row["status"] == "failed"]
     if failures or len(search.ended) < search.total:

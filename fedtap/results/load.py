@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fedtap.errors import DamagedFile, InputError
-from fedtap.results.requests import read_requests
+from fedtap.results.notes import read_requests
 from fedtap.results.schema import SCHEMAS
 from fedtap.results.store import Store
 from fedtap.results.tables import DETAILS, NO_ROWS, has_tables, read_tables, stored_ids
@@ -47,14 +47,25 @@ def load_results(
 ) -> Results:
     """Every run that has ended in these folders or URIs, also while a sweep is adding more."""
     places = [location] if isinstance(location, str | os.PathLike) else location
-    stores = [Store(place) for place in places]
-    runs, damaged = _read(_wanted(stores, run_ids), DETAILS)
-    for run_id, path in damaged.items():
-        warnings.warn(
-            f"Run {run_id} is passed over, because {path} is damaged or missing. "
-            "The command that made the run makes it again.",
-            stacklevel=2,
-        )
+    results = read_results([Store(place) for place in places], run_ids)
+    for remark in passed_over(results):
+        warnings.warn(remark, stacklevel=2)
+    return results
+
+
+def passed_over(results: Results) -> list[str]:
+    return [
+        f"Run {run_id} is passed over, because {path} is damaged or missing. "
+        "The command that made the run makes it again."
+        for run_id, path in results.damaged.items()
+    ]
+
+
+def read_results(
+    stores: list[Store], run_ids: Collection[str] | None = None, details: Collection[str] = DETAILS
+) -> Results:
+    """The tables other than `runs` and `details` are left empty, which saves memory."""
+    runs, damaged = _read(_wanted(stores, run_ids), details)
     tables = {name: _join(runs, name).to_pandas() for name in SCHEMAS}
     requests = sorted(request for store in stores for request in read_requests(store))
     latest, rows = {run_id: time for time, ids in requests for run_id in ids}, tables["runs"]

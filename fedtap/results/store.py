@@ -56,8 +56,13 @@ class Store:
         return self.filesystem.get_file_info(self.path(name)).is_file
 
     def read(self, name: str) -> bytes:
-        with self.filesystem.open_input_stream(self.path(name)) as stream:
-            return stream.read()
+        try:
+            with self.filesystem.open_input_stream(self.path(name)) as stream:
+                return stream.read()
+        except OSError as error:  # not every store has an error of its own for a missing file
+            if not self.exists(name):
+                raise FileNotFoundError(name) from error
+            raise StoreError(f"cannot read {self.location}/{name}: {error}") from error
 
     def write(self, name: str, data: bytes) -> None:
         if self.is_local:
@@ -108,10 +113,6 @@ class Store:
             found = self.filesystem.get_file_info(self.path(folder))
             if found.type == FileType.Directory and not self.names(folder):
                 self.filesystem.delete_dir(self.path(folder))
-
-    def remove(self, folder: str) -> None:
-        with self._writing(), suppress(FileNotFoundError):
-            self.filesystem.delete_dir(self.path(folder))
 
     @contextmanager
     def lock(self, name: str) -> Iterator[Callable[[], bool]]:

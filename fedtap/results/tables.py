@@ -91,7 +91,7 @@ def has_tables(store: Store) -> bool:
 
 
 def read_tables(store: Store, run_id: str, details: Collection[str] = ()) -> dict[str, pa.Table]:
-    """Checks all four of the run's files. Only `runs` and `details` are sure to have their rows."""
+    """Checks all four of the run's files. Tables other than `runs` and `details` are empty."""
     found = {table: _read(store, table, run_id, table in ("runs", *details)) for table in SCHEMAS}
     if found["runs"]["run_id"].to_pylist() != [run_id]:
         raise DamagedFile(f"{store.location}/{_file('runs', run_id)}")
@@ -139,7 +139,7 @@ def _read(store: Store, table: str, name: str, wanted: bool = True) -> pa.Table:
         raise InputError(f"{store.location} has results of format {version}. Upgrade fedtap.")
     if not (intact or (version == 1 and MARK not in content and rows.schema == SCHEMAS[table])):
         raise damaged
-    return rows
+    return rows if wanted else NO_ROWS[table]
 
 
 def _write(store: Store, table: str, name: str, rows: Sequence[Row]) -> None:

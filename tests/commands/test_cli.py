@@ -7,21 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedtap.cli import main
-
-
-@pytest.fixture
-def fedtap(monkeypatch, capsys, tmp_path):
-    """Calls the command in this process; gives its exit status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fedtap", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, "".join(capsys.readouterr())
-
-    return call
+from fedtap import load_results
 
 
 @pytest.mark.parametrize(
@@ -106,4 +92,13 @@ def test_a_sheet_gains_predictions_once_the_run_is_done(fedtap, tiny, tmp_path):
     with_predictions, still_warned = height()
     assert (
         warned and not still_warned and with_predictions / labels_only == pytest.approx(9 / 5, 0.05)
+    )
+
+
+def test_a_class_incremental_run_leads_with_its_score_on_all_stages_so_far(fedtap, staged):
+    status, output = fedtap("run", staged, "execution.mode=inline", "method.name=fedavg")
+    run = load_results("results/staged").runs.iloc[0]
+    assert status == 0 and re.search(r"stage +all stages so far +on hold-out", output)
+    assert re.search(
+        rf"average +{run['score']:.2f} / [\d.]+ +{run['holdout_score']:.2f} / ", output
     )

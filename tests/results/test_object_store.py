@@ -33,7 +33,7 @@ class Bucket(FileSystemHandler):
 
     def open_input_stream(self, path):
         if path not in self.files:
-            raise FileNotFoundError(path)
+            raise OSError("no such object")
         return pa.BufferReader(self.files[path])
 
     def open_output_stream(self, path, metadata):

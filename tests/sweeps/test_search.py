@@ -12,7 +12,7 @@ from fedtap.config.layers import load_scenario
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
 from fedtap.federation.record import run_row
-from fedtap.results.requests import begun, note_begun
+from fedtap.results.notes import begun, note_begun
 from fedtap.results.store import Store
 from fedtap.sweeps.space import load_space, rungs
 

@@ -1,9 +1,11 @@
-"""What commands have asked for. These notes hold no result, so a damaged one is passed over."""
+"""Notes on what commands asked for and wrote. None holds a result, so damage is passed over."""
 
 import json
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -15,7 +17,7 @@ def note_request(store: Store, run_ids: Collection[str]) -> None:
     """One file per set of runs, so a command that is repeated replaces its own."""
     ids = sorted(run_ids)
     name = sha256(" ".join(ids).encode()).hexdigest()[:16]
-    _write(store, f"requests/{name}", {"time": datetime.now(UTC).isoformat(), "runs": ids})
+    write_note(store, f"requests/{name}.json", {"time": datetime.now(UTC).isoformat(), "runs": ids})
 
 
 def read_requests(store: Store) -> list[tuple[datetime, list[str]]]:
@@ -25,7 +27,7 @@ def read_requests(store: Store) -> list[tuple[datetime, list[str]]]:
 def note_begun(store: Store, run_id: str, point: dict[str, Any] | None) -> None:
     """Keep a point that Optuna chose, so that the search can take it up if its run is lost."""
     row = {"run_id": run_id, "status": "begun", "point": json.dumps(point)}
-    _write(store, f"points/{run_id}", row)
+    write_note(store, f"points/{run_id}.json", row)
 
 
 def begun(store: Store, ended: Collection[str] = ()) -> list[dict[str, Any]]:
@@ -33,12 +35,20 @@ def begun(store: Store, ended: Collection[str] = ()) -> list[dict[str, Any]]:
     return _read(store, "points", ended)
 
 
-def _write(store: Store, name: str, note: dict[str, Any]) -> None:
-    store.write(f"{name}.json", sealed(json.dumps({"checksum": BLANK} | note).encode()))
+def write_note(store: Store, name: str, note: dict[str, Any]) -> None:
+    store.write(name, sealed(json.dumps({"checksum": BLANK} | note).encode()))
+
+
+def read_note(store: Store, name: str) -> dict[str, Any]:
+    """Empty if it is missing or damaged."""
+    with suppress(FileNotFoundError):
+        if is_intact(content := store.read(name)):
+            return json.loads(content)
+    return {}
 
 
 def _read(store: Store, folder: str, skipped: Collection[str] = ()) -> list[dict[str, Any]]:
     stems = {name.removesuffix(".json") for name in store.names(folder) if name.endswith(".json")}
     names = [f"{folder}/{stem}.json" for stem in sorted(stems.difference(skipped))]
     with ThreadPoolExecutor(store.readers) as pool:
-        return [json.loads(note) for note in pool.map(store.read, names) if is_intact(note)]
+        return [note for note in pool.map(partial(read_note, store), names) if note]
