@@ -12,6 +12,7 @@ import pytest
 from fedtap import InputError, analysis
 from fedtap.analysis.findings import findings
 from fedtap.commands.report import write_report
+from fedtap.results.derived import replacing
 from fedtap.results.store import Store
 from fedtap.results.tables import create_tables
 
@@ -34,9 +35,8 @@ def headline(results):
 
 def test_the_command_writes_a_whole_report_without_torch_or_ray(study_folder, tmp_path):
     out = shutil.copytree(study_folder, tmp_path / "out")
-    stale = out / "report/figures/heat-map-9.png"
-    stale.parent.mkdir(parents=True)
-    stale.touch()
+    with replacing(Store(out), "report", print) as write:
+        write("report/figures/heat-map-9.png", b"of an earlier report")
     subprocess.run([sys.executable, "-c", COMMAND, out.as_uri()], check=True)
 
     page = (out / "report/index.html").read_text()
