@@ -14,7 +14,7 @@ _TASKS = r"tasks(\..*\.label)?|.*\.kind"
 SUBJECTS = {
     "code_fingerprint": rf"(method|data)\.name|{_TASKS}|{FILES}",
     "data_fingerprint": rf"data\.(?!holdout$|alpha$|augment\b).*|{_TASKS}|(.*\.)?drift\.classes",
-    "weights_fingerprint": r"(model|stages\.convnet)\.(encoder|pretrained)",
+    "weights_fingerprint": r"(model|stages\.convnet)\.(encoder|pretrained)|data\.size",
 }
 """For each fingerprint, the keys that say what it is a fingerprint of."""
 

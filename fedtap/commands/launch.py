@@ -74,7 +74,7 @@ def explain_fresh_start(
             _refuse_lost_gpus(plan, rows, store)
             now = run_row(plan, "")
             causes |= {cause for key, cause in CAUSES.items() if rows[-1][key] != now[key]}
-        elif plan.settings_ids() & checkpoints.keys():
+        elif plan.unnamed_ids() & checkpoints.keys():
             if not store.names(checkpoint_folder(plan)):
                 causes.add("the code, the data or the device has changed since the last checkpoint")
         elif OLD_ID_LENGTH in map(len, latest):

@@ -1,5 +1,6 @@
 """`fedtap sheet`: a contact sheet of test images, their labels and a run's predictions."""
 
+import json
 from io import BytesIO
 
 import numpy as np
@@ -15,6 +16,7 @@ from fedtap.federation.export import Model, model_file, read_model
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
 from fedtap.federation.scenario import Scenario
+from fedtap.provenance.settings import settings_id
 from fedtap.results.derived import replacing
 from fedtap.results.tables import Row
 from fedtap.tasks.label import IGNORE, Label
@@ -80,11 +82,11 @@ def paint(values: np.ndarray, label: Label, truth: np.ndarray) -> np.ndarray:
 
 def _finished_run(plan: Plan, stored: list[Row]) -> str | None:
     """The latest with these settings and data, on any device, and of today's code if any is."""
-    ids = plan.settings_ids()
+    ids = plan.unnamed_ids()
     done = [
         row
         for row in stored
-        if row["settings_id"] in ids
+        if settings_id(json.loads(row["config"]), named=False) in ids
         and row["status"] == "done"
         and row["data_fingerprint"] == plan.data_fingerprint
     ]

@@ -27,7 +27,7 @@ ASSUMED_WEIGHTS_PER_SECOND = 2e7
 
 
 def checkpoint_folder(plan: Plan) -> str:
-    return f"checkpoints/{plan.settings_id}-{plan.run_id}"
+    return f"checkpoints/{plan.unnamed_id}-{plan.run_id}"
 
 
 class Checkpoints:

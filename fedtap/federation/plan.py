@@ -53,8 +53,9 @@ class Plan:
     """In a sweep, the values of the swept keys."""
     class_names: tuple[str, ...] = ()
     """Of a classifier's outputs."""
-    inputs: dict[Path, str] = field(default_factory=dict)
-    """The content of each file or folder that the method's and the tasks' settings name."""
+    inputs: dict[Path | str, str] = field(default_factory=dict)
+    """The content of each file or folder that the method's and the tasks' settings name,
+    and of the method's downloads."""
 
     def on(self, device: Device) -> "Plan":
         """The plan for this hardware, with its precision resolved."""
@@ -81,22 +82,27 @@ class Plan:
         """A hash of the settings that affect the result, and of nothing that only places it."""
         return settings_id(self.config)
 
-    def settings_ids(self) -> set[str]:
-        """`settings_id` in each precision, since another device may have chosen another."""
+    @cached_property
+    def unnamed_id(self) -> str:
+        """Like `settings_id`, but the same for a renamed plug-in."""
+        return settings_id(self.config, named=False)
+
+    def unnamed_ids(self) -> set[str]:
+        """`unnamed_id` in each precision, since another device may have chosen another."""
         trains = (self.config["train"] | {"precision": p} for p in ("float32", "bfloat16"))
-        return {settings_id(self.config | {"train": train}) for train in trains}
+        return {settings_id(self.config | {"train": train}, named=False) for train in trains}
 
     @cached_property
     def run_id(self) -> str:
         inputs = self.code, self.data_fingerprint, self.weights_fingerprint, self.device
-        return digest(settings_id(self.config, named=False), *inputs, length=16)
+        return digest(self.unnamed_id, *inputs, length=16)
 
     def scenario(self) -> Scenario:
         """Load the scenario in this process, and make sure that it means the planned code."""
         sys.path += [root for root in self.import_roots if root not in sys.path]
         scenario = Scenario.parse(self.config)
         for path, content in self.inputs.items():
-            if not path.is_dir() and files.content(path) != content:
+            if isinstance(path, Path) and not path.is_dir() and files.content(path) != content:
                 raise RunError(
                     f"{path} is not as it was when this run was planned. If a plug-in only writes "
                     "it, declare its key as Annotated[Path, fedtap.settings.Placement]."
@@ -118,7 +124,7 @@ def parts(scenario: Scenario) -> list[Part]:
     return [(method, scenario.methods[method]), (data, SOURCES[data]), *tasks]
 
 
-def code(scenario: Scenario, inputs: dict[Path, str]) -> str:
+def code(scenario: Scenario, inputs: dict[Path | str, str]) -> str:
     return digest(code_fingerprint(CORE, parts(scenario)), list(inputs.values()), length=16)
 
 

@@ -66,7 +66,8 @@ def outline(cast: Cast, model: Rehearsal, content: Callable[[Path], str] = files
         if group[key] and name.endswith(".py"):
             group[key] = f"{name}:{cls.__name__}"
     paths = files.named_paths([scenario.method, *(task.options for task in cast.tasks.values())])
-    inputs = {path: content(path) for path in paths}
+    inputs: dict[Path | str, str] = {path: content(path) for path in paths}
+    inputs.update(method.downloads().items())
     return Plan(
         config=config,
         code=code(scenario, inputs),

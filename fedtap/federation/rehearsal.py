@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +12,7 @@ from fedtap.federation.cast import Cast
 from fedtap.federation.scenario import Scenario
 from fedtap.models.classifier import Classifier, FrozenClassifier
 from fedtap.models.network import Network
+from fedtap.provenance.files import weights_digest
 
 
 class Rehearsal(NamedTuple):
@@ -51,7 +51,7 @@ def rehearse(cast: Cast, largest: Sequence[int] = (0, 0)) -> Rehearsal:
         ) from error
     _check_lone_images(cast, network, torch.zeros(1, 3, *size))
     weights = sum(parameter.numel() for parameter in network.parameters())
-    fingerprint = _fingerprint([network.encoder] if model.has_weights else [])
+    fingerprint = weights_digest([network.encoder] if model.has_weights else [])
     return Rehearsal(fingerprint, weights, activations)
 
 
@@ -75,7 +75,9 @@ def _rehearse_classifier(cast: Cast) -> Rehearsal:
         pretrained.append(cast.network(task).encoder)
     weights = sum(p.numel() for p in network.parameters() if p.requires_grad)
     frozen = cast.backbone().parameters() if isinstance(network, FrozenClassifier) else ()
-    return Rehearsal(_fingerprint(pretrained), weights, activations, sum(p.nbytes for p in frozen))
+    return Rehearsal(
+        weights_digest(pretrained), weights, activations, sum(p.nbytes for p in frozen)
+    )
 
 
 def _check_lone_images(cast: Cast, network: Network, image: Any) -> None:
@@ -100,10 +102,3 @@ def _activations(network: Network, images: Any) -> int:
     for parameter in network.parameters():
         kept.pop(parameter.untyped_storage().data_ptr(), None)
     return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
-
-
-def _fingerprint(encoders: Sequence[nn.Module]) -> str:
-    content = sha256()
-    for parameter in nn.ModuleList(encoders).parameters():
-        content.update(parameter.detach().contiguous().numpy().data)
-    return content.hexdigest()[:16] if encoders else ""

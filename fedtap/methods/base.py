@@ -129,6 +129,10 @@ class Method:
     def check(self) -> None:
         """Raise an `InputError` if this run cannot work. Called before Ray starts."""
 
+    def downloads(self) -> dict[str, str]:
+        """A hash of each pretrained model that the method fetches by name, for the run's id."""
+        return {}
+
     # On the server
 
     @cached_property

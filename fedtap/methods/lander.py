@@ -52,6 +52,9 @@ class LANDER(Averaging):
                 ) from error
         text.load(self.options.text_model)
 
+    def downloads(self) -> dict[str, str]:
+        return {self.options.text_model: text.fingerprint(self.options.text_model)}
+
     def group(self, client: int, part: str) -> str:
         return self.federation.client_tasks[client] if part == "projection" else "all"
 

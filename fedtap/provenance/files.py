@@ -1,11 +1,11 @@
-"""The files and folders that a plug-in's settings name."""
+"""The files and folders that a plug-in's settings name, and pretrained weights."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import Literal, get_origin
+from typing import Any, Literal, get_origin
 
 from fedtap.provenance.modules import digest
 from fedtap.settings import Placement, Settings
@@ -40,6 +40,15 @@ def stamp(path: Path) -> str:
 def content(path: Path) -> str:
     """A file counts by its bytes. A folder may be huge, and counts by its stamp."""
     return _bytes(path, stamp(path)) if path.is_file() else stamp(path)
+
+
+def weights_digest(networks: Sequence[Any]) -> str:
+    """Of their parameters and buffers, such as batch-norm statistics; empty without networks."""
+    total = sha256()
+    for network in networks:
+        for tensor in network.state_dict().values():
+            total.update(tensor.contiguous().numpy().data)
+    return total.hexdigest()[:16] if networks else ""
 
 
 @cache

@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fedtap.errors import InputError
+from fedtap.provenance import digest
+from fedtap.provenance.files import weights_digest
 
 WIDTH = 384
 SPREAD = 0.08
@@ -35,6 +37,12 @@ def load(name: str) -> tuple[Any, Any]:
     if (width := model.config.hidden_size) != WIDTH:
         raise InputError(f"method.text_model={name}: its embeddings are {width} wide, not {WIDTH}")
     return tokenizer, model
+
+
+@cache
+def fingerprint(name: str) -> str:
+    tokenizer, model = load(name)
+    return digest(tokenizer.get_vocab(), weights_digest([model]))
 
 
 @torch.no_grad()
