@@ -8,7 +8,7 @@ from fedtap.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from fedtap.api import run, sweep
-    from fedtap.federation.export import load_model
+    from fedtap.federation.saved_model import load_model
     from fedtap.results.load import Results, load_results
 
 __all__ = ["InputError", "Results", "RunError", "load_model", "load_results", "run", "sweep"]
@@ -16,7 +16,7 @@ __all__ = ["InputError", "Results", "RunError", "load_model", "load_results", "r
 _MODULES = {
     "run": "fedtap.api",
     "sweep": "fedtap.api",
-    "load_model": "fedtap.federation.export",
+    "load_model": "fedtap.federation.saved_model",
     "load_results": "fedtap.results.load",
     "Results": "fedtap.results.load",
 }

@@ -21,22 +21,22 @@ class Registry(Generic[T]):
     base: str
     """The class that every entry extends, as `module:Class`."""
     bundled: dict[str, str]
-    """Name → `module:Class`."""
-    light: bool = False
-    """Whether a bundled `package.module:Class` has its `Options` at
-    `package.settings:ClassSettings`, where they can be imported without torch."""
+    """Name → `module:Class`, or several forms of it joined by ` or `."""
+
+    def forms(self, name: str) -> list[type[T]]:
+        if name in self.bundled:
+            return list(map(resolve_name, self.bundled[name].split(" or ")))
+        return [self._plugin(name)]
+
+    def __getitem__(self, name: str) -> type[T]:
+        return self.forms(name)[0]
 
     def options(self, name: str) -> type[Settings]:
         """An edit takes effect here, as settings are read, and never in the middle of a run."""
         plugins.refresh()
-        if self.light and name in self.bundled:
-            module, class_name = self.bundled[name].split(":")
-            return resolve_name(f"{module.rpartition('.')[0]}.settings:{class_name}Settings")
         return self[name].Options  # type: ignore[attr-defined]
 
-    def __getitem__(self, name: str) -> type[T]:
-        if name in self.bundled:
-            return resolve_name(self.bundled[name])
+    def _plugin(self, name: str) -> type[T]:
         if not is_plugin(name):
             raise InputError(f"there is no such {self.noun}. {suggest(name, self.bundled)}")
         location, class_name = split_plugin(name)

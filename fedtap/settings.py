@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Field,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -19,6 +20,8 @@ from fedtap.errors import InputError, suggest
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 """A path as typed, made absolute so that it means the same in every actor."""
+Share = Annotated[float, Field(ge=0, le=1)]
+Chance = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Written(str):
@@ -67,6 +70,11 @@ class Settings(BaseModel):
         A key may be dotted. One that starts with a slash is the scenario's: `/train.weight_decay`.
         """
         return {}
+
+    def idle_if(self, cause: str, holds: bool, *keys: str) -> dict[str, str]:
+        """For `idle`: these keys, if the value of the key `cause` leaves them nothing to do."""
+        reason = f"it does nothing with {cause}={str(getattr(self, cause)).lower()}"
+        return dict.fromkeys(keys if holds else (), reason)
 
     def unset_means(self, scenario: Any) -> dict[str, Any]:
         """What null stands for, by key. That value is stored as null, so both are one run."""

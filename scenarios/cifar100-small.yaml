@@ -7,7 +7,6 @@ stages:
   private_classes: 9
   public_classes: 6
   surrogate: 2
-  epochs: 1
 data:
   name: class-folders
   size: [128, 128]
@@ -20,4 +19,5 @@ method:
   anchor_epochs: 10
   fusion_epochs: 2
 train:
+  epochs: 1
   lr: 0.01

@@ -8,7 +8,6 @@ stages:
   private_classes: 15
   public_classes: 25
   surrogate: 20
-  epochs: 5
 data:
   name: cifar100
   size: [224, 224]
@@ -21,6 +20,7 @@ method:
   prompt_epochs: 30
   anchor_epochs: 30
 train:
+  epochs: 5
   lr: 0.001
   weight_decay: 0
   batch_size: 16

@@ -11,7 +11,6 @@ import fedtap
 from fedtap.config.layers import load_scenario
 from fedtap.config.text import read_yaml
 from fedtap.errors import InputError, RunError
-from fedtap.federation.host import Host
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
 from fedtap.federation.run import play
@@ -110,10 +109,10 @@ def test_state_survives_rounds_a_pause_and_a_resume_and_stays_with_its_client(ti
     settings = ["method.name=counter.py:Counter", "execution.checkpoint_every=1"]
     plan, store = Planner().plan(load_scenario(tiny, settings)).on(Device()), Store(tmp_path)
     create_tables(store)
-    playing = play(plan, store, Host)
+    playing = play(plan, store)
     assert [next(playing).round for _ in range(3)] == [1, 2, 3]
     playing.close()
-    assert [step.round for step in play(plan, store, Host)] == [3, 4, 5]
+    assert [step.round for step in play(plan, store)] == [3, 4, 5]
     losses = fedtap.load_results(tmp_path).metrics.query("metric == 'loss'")
     assert losses.groupby("client").value.agg(list).to_dict() == {
         0: [1, 302],

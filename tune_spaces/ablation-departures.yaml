@@ -6,8 +6,6 @@ set: {data.holdout: 0.1}
 space:
   method.name: [fedtap, fedtap-literal, fedavg-encoder]
   method.projection: [fitted, dense]
-  method.encoder_gain: [false]
-  method.spectral_power: [1]
   method.recall: [0]
   method.apply_to: [trained]
   method.rejoin: [keep]

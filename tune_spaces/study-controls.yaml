@@ -1,11 +1,9 @@
-# FedTAP without each of our changes, without a pool, and without a pool or kin
+# FedTAP and two baselines under one server optimiser, plain and whitened, and FedTAP without a pool
 scenario: quick
 seeds: [0, 1, 2]
-set: {data.holdout: 0.1}
+set: {data.holdout: 0.1, eval.every: 0}
+space:
+  server.optimizer: [plain, whiten]
 cases:
-  - {method.name: [fedtap, fedavg-encoder]}
-  - {method.spectral_power: 1}
-  - {method.encoder_gain: false}
-  - {method.recall: 0}
+  - {method.name: [fedtap, fedavg-encoder, local]}
   - {method.M: 1, method.apa: false}
-  - {method.M: 1, method.apa: false, method.kin: 1}

@@ -1,5 +1,7 @@
 """The tables of class-incremental runs, in the long form of `tables`."""
 
+import json
+
 import pandas as pd
 
 from fedtap.analysis.tables import AVERAGE, summary
@@ -35,12 +37,18 @@ def columns(results: Results) -> dict[str, str]:
     }
 
 
+def rounds_per_stage(config: dict) -> int:
+    return config["rounds"] // config["stages"]["count"]
+
+
 def stage_means(results: Results) -> pd.DataFrame:
     """A row per `run_id`, `stage` (from 1) and test `metric`, with the mean over the clients."""
     runs, rows = finished(results), results.metrics
     is_wanted = rows["final"] & rows["run_id"].isin(runs.loc[is_staged(runs), "run_id"])
     rows = rows[is_wanted & (rows["split"] == "test")]
-    rows = rows.assign(stage=rows.groupby("run_id")["round"].rank(method="dense").astype(int))
+    configs = dict(zip(runs["run_id"], map(json.loads, runs["config"]), strict=True))
+    lengths = rows["run_id"].map(lambda id: rounds_per_stage(configs[id]))
+    rows = rows.assign(stage=((rows["round"] - 1) // lengths + 1).astype(int))
     return rows.groupby(["stage", "run_id", "metric"], as_index=False)["value"].mean()
 
 

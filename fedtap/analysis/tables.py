@@ -122,7 +122,7 @@ def _state_notes(results: Results, tasks: pd.Series) -> pd.Series:
     """Each task's state in brackets, if it has only one."""
     states = _final(results).groupby("task")["state"]
     notes = (" (" + states.first() + ")")[states.nunique() == 1]
-    return tasks.map(notes).fillna("").astype(str)
+    return tasks.map(lambda task: notes.get(task, "")).astype(str)
 
 
 def _first_present(runs: pd.DataFrame, methods: list[str]) -> str | None:

@@ -14,7 +14,8 @@ import pandas as pd
 
 from fedtap.analysis.current import what_changed
 from fedtap.analysis.keys import FILES, SUBJECTS, flatten, groups, matching
-from fedtap.federation.scenario import Scenario
+from fedtap.config.scenario import Scenario
+from fedtap.optimisers.settings import TrainSettings
 from fedtap.provenance import result_settings, short_name
 from fedtap.provenance.settings import is_plugin, split_plugin
 from fedtap.results.load import Results
@@ -133,6 +134,7 @@ def _settings(text: str) -> dict[str, str]:
 @cache
 def _defaults() -> dict[str, str]:
     values = {name: field.default for name, field in Scenario.model_fields.items()}
+    values["train"] = TrainSettings()
     config = {n: v.model_dump(mode="json") for n, v in values.items() if isinstance(v, Settings)}
     return flatten(result_settings(config))
 

@@ -4,8 +4,6 @@ from dataclasses import replace
 from time import monotonic
 
 import ray
-from ray.autoscaler.v2.sdk import get_cluster_resource_state
-from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fedtap.cluster.placement import Hardware, Node, Placement
@@ -24,12 +22,6 @@ def present(device: Device | None = None) -> Hardware:
     resources = [node["Resources"] for node in live_nodes()]
     nodes = [Node(r.get("CPU", 0), int(r.get("GPU", 0)), r.get("memory", 0)) for r in resources]
     return Hardware(nodes, device or Device())
-
-
-def is_autoscaling() -> bool:
-    """An autoscaler gives its nodes a type."""
-    state = get_cluster_resource_state(internal_kv_get_gcs_client())
-    return any(node.ray_node_type_name for node in state.node_states)
 
 
 def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:

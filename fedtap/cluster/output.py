@@ -6,6 +6,7 @@ from secrets import token_hex
 import ray
 
 from fedtap.cluster.nodes import live_nodes, on_node
+from fedtap.cluster.ray_internals import HEAD_RESOURCE
 from fedtap.cluster.start import is_in_job_folder
 from fedtap.errors import InputError
 from fedtap.results.store import Store
@@ -26,7 +27,7 @@ def check_shared(store: Store, everywhere: bool) -> None:
     others = {
         node["NodeID"]: node["NodeManagerAddress"]
         for node in live_nodes()
-        if node["NodeID"] != here and (everywhere or "node:__internal_head__" in node["Resources"])
+        if node["NodeID"] != here and (everywhere or HEAD_RESOURCE in node["Resources"])
     }
     if not (store.is_local and others):
         return

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedtap.errors import InputError
 from fedtap.federation.plan import Device, Plan
-from fedtap.federation.timeline import Member
+from fedtap.schedule import Member
 
 PROCESS_BYTES = 0.5e9
 """Python with torch on the host; about the same again for a CUDA context."""
@@ -108,13 +108,12 @@ def spread(members: Sequence[Member], actors: int) -> dict[int, int]:
     """Each client's actor, chosen so that in few rounds does one actor keep the others waiting."""
     load = np.zeros((actors, 1 + max(member.last for member in members)), int)
     room, homes = np.full(actors, math.ceil(len(members) / actors)), {}
-    for member in sorted(members, key=lambda member: -len(member.present)):
-        rounds = list(member.present)
+    for id, rounds in sorted(((m.id, m.present) for m in members), key=lambda own: -len(own[1])):
         busy = load[:, rounds]
         lengthened = (busy == busy.max(0)).sum(1)
         # The last key decides first. On a tie the fullest actor wins, which leaves others free.
         home = int(np.lexsort((-load.sum(1), busy.sum(1), lengthened, room == 0))[0])
-        homes[member.id] = home
+        homes[id] = home
         load[home, rounds] += 1
         room[home] -= 1
     return homes

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,10 +15,12 @@ from torch import Tensor
 from fedtap.cluster.placement import spread
 from fedtap.cluster.workers import Handle
 from fedtap.errors import ClientsLost, RunError
-from fedtap.federation.host import Arguments, open_host
+from fedtap.federation.executor import Answer
+from fedtap.federation.jobs import Job, Train
 from fedtap.federation.plan import Plan
-from fedtap.federation.timeline import members
+from fedtap.federation.run import local_executor
 from fedtap.federation.tree import map_leaves
+from fedtap.schedule import members
 
 INLINE_BYTES = 100_000
 """A larger download goes into the object store once, however many clients receive it."""
@@ -28,38 +30,36 @@ CALL_WEIGHTS = 10_000_000
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
 
 
-class RemoteClients:
+class RayExecutor:
     def __init__(self, actors: Sequence[Handle], plan: Plan) -> None:
         self._actors = actors[:1] if plan.pooled else actors
         self._homes = spread(members(plan.scenario()), len(self._actors))
         self._clients_per_call = max(1, CALL_WEIGHTS // plan.footprint.weights)
         _gather([actor.reset.remote(plan) for actor in self._actors])
 
-    def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
-        outbound = partial(_outbound, {})
+    def run(self, round: int, jobs: Mapping[int, Job[Answer]]) -> dict[int, Answer]:
         queues = defaultdict(list)
-        for client, values in map_leaves(outbound, arguments).items():
-            queues[self._homes[client]].append((client, values))
-        size = self._clients_per_call if action == "train" else max(1, len(arguments))
+        for client, job in map_leaves(partial(_outbound, {}), dict(jobs)).items():
+            queues[self._homes[client]].append((client, job))
+        size = self._clients_per_call if Train in map(type, jobs.values()) else max(1, len(jobs))
         calls = [
-            self._actors[actor].call.remote(action, round, dict(queue[first : first + size]))
+            self._actors[actor].run.remote(round, dict(queue[first : first + size]))
             for first in range(0, max(map(len, queues.values()), default=0), size)
             for actor, queue in queues.items()
             if first < len(queue)
         ]
         answers = {client: answer for share in _gather(calls) for client, answer in share.items()}
-        return {client: map_leaves(_as_tensor, answers[client]) for client in arguments}
+        return {client: map_leaves(_as_tensor, answers[client]) for client in jobs}
 
 
-class RemoteHost:
-    def reset(self, plan: Plan) -> None:
+class ActorEnd:
+    def __init__(self, plan: Plan) -> None:
         torch.set_num_threads(plan.execution.threads)
-        self._host = open_host(plan)
+        self._executor = local_executor(plan)
         torch.cuda.empty_cache()  # of the run before
 
-    def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
-        answers = self._host.call(action, round, map_leaves(_inbound, arguments))
-        return map_leaves(_as_array, answers)
+    def run(self, round: int, jobs: dict[int, Job]) -> dict[int, Any]:
+        return map_leaves(_as_array, self._executor.run(round, map_leaves(_inbound, jobs)))
 
 
 def _gather(calls: list[ray.ObjectRef]) -> list[Any]:

@@ -135,11 +135,10 @@ class Server:
             yield from self._await_workers()
             workers = self._workers
             # Imported only now, so that the client actors load torch at the same time.
-            from fedtap.federation.host import open_host
-            from fedtap.federation.run import play
+            from fedtap.federation.run import local_executor, play
 
             try:
-                yield from play(plan, store, workers.clients if workers else open_host)
+                yield from play(plan, store, workers.executor if workers else local_executor)
                 if workers and has_failed(store, plan.run_id):
                     workers.kill()  # a failure, such as CUDA's, can spoil a process for good
                 return

@@ -10,14 +10,11 @@ from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
-from unittest.mock import DEFAULT, patch
 
 import ray
-from ray._private import ray_constants
-from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
+from fedtap.cluster import ray_internals
 from fedtap.errors import InputError
 
 NAMESPACE = "fedtap"
@@ -40,8 +37,6 @@ PRIVATE_TUNING = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
 }
-IDLE_SERVICES = ("start_monitor", "start_log_monitor")
-"""Processes that a private Ray has no use for. Each takes most of a CPU second to start."""
 
 
 def is_private(address: str | None) -> bool:
@@ -67,8 +62,7 @@ def connect(address: str | None, ray_train: bool = True, **resources: Any) -> It
         yield
         return
     with ExitStack() as stack:
-        # Under `uv run`, Ray would otherwise upload the current folder and start workers by uv.
-        stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        stack.enter_context(ray_internals.without_uv())
         stack.enter_context(environment({}))
         try:
             if is_private(address):
@@ -85,8 +79,14 @@ def connect(address: str | None, ray_train: bool = True, **resources: Any) -> It
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
     """Set these variables, and undo all changes to the environment afterwards."""
-    with patch.dict(os.environ, values):
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
         yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager
@@ -105,14 +105,14 @@ def loopback_only() -> Iterator[str]:
     with (
         TemporaryDirectory(prefix="fedtap-") as home,
         environment(variables),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        ray_internals.on_loopback(),
     ):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        AuthenticationTokenLoader.instance().reset_cache()
+        ray_internals.forget_token()
         try:
             yield home
         finally:
-            AuthenticationTokenLoader.instance().reset_cache()
+            ray_internals.forget_token()
 
 
 def _start_private(home: str, ray_train: bool, resources: dict[str, Any]) -> None:
@@ -120,9 +120,8 @@ def _start_private(home: str, ray_train: bool, resources: dict[str, Any]) -> Non
     real_home, os.environ["HOME"] = str(Path.home()), home
     # The command has downloaded any pretrained weights by now.
     variables = {"HOME": real_home, "HF_HUB_OFFLINE": "1", **KEEP_FREED_MEMORY}
-    idle = IDLE_SERVICES if ray_train else (*IDLE_SERVICES, "start_api_server")
     try:
-        with patch.multiple(Node, **dict.fromkeys(idle, DEFAULT)):
+        with ray_internals.without_idle_services(keep_api_server=ray_train):
             ray.init(
                 address="local",
                 include_dashboard=False,

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import psutil
 import ray
 import torch
-from ray._private.utils import get_num_cpus
 
-from fedtap.cluster.nodes import WAIT_SECONDS, is_autoscaling, live_nodes, on_node, present
+from fedtap.cluster.nodes import WAIT_SECONDS, live_nodes, on_node, present
 from fedtap.cluster.placement import Hardware, Node, Unfit, place
+from fedtap.cluster.ray_internals import cpus_here, is_autoscaling
 from fedtap.federation.plan import Device, Plan
 from fedtap.federation.planner import local_device
 
@@ -18,7 +18,7 @@ def this_machine(plan: Plan) -> Hardware:
     device = local_device() if _wants_gpu(plan) else Device()
     gpus = torch.cuda.device_count() if device.type == "cuda" else 0
     memory = psutil.virtual_memory().available
-    return Hardware([Node(get_num_cpus(override_docker_cpu_warning=True), gpus, memory)], device)
+    return Hardware([Node(cpus_here(), gpus, memory)], device)
 
 
 def the_cluster(plans: Sequence[Plan], note: Callable[[str], None]) -> Hardware:

@@ -1,5 +1,6 @@
 """The workers of a pooled run: a Ray Train job whose processes take calls from the server."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from tempfile import TemporaryDirectory
@@ -12,9 +13,9 @@ from ray.util.queue import Empty, Queue
 
 from fedtap.cluster.placement import Placement
 from fedtap.errors import ClientsLost, RunError
-from fedtap.federation.host import Arguments
+from fedtap.federation.central import CentralExecutor
 from fedtap.federation.plan import Plan
-from fedtap.federation.pooled import PooledHost
+from fedtap.federation.planner import open_plan
 
 
 class TrainWorkers:
@@ -38,20 +39,20 @@ class TrainWorkers:
                 self._starting -= 1
         return not self._starting
 
-    def clients(self, plan: Plan) -> "TrainWorkers":
+    def executor(self, plan: Plan) -> "TrainWorkers":
         return self
 
-    def call(self, action: str, round: int, arguments: Arguments) -> dict[int, Any]:
-        if not arguments:
+    def run(self, round: int, jobs: Mapping[int, Any]) -> dict[int, Any]:
+        if not jobs:
             return {}
         for queue in self._orders:
-            queue.put((action, round, arguments))
+            queue.put((round, jobs))
         shares: list[dict[int, Any]] = []
         while len(shares) < len(self._orders):
             with suppress(Empty):
                 shares.append(self._answer(timeout=1))
         answers = {client: answer for share in shares for client, answer in share.items()}
-        return {client: answers[client] for client in arguments}
+        return {client: answers[client] for client in jobs}
 
     def kill(self) -> None:
         while self._orders:
@@ -97,9 +98,10 @@ def _serve(config: dict[str, Any]) -> None:
     context, answers = ray.train.get_context(), config["answers"]
     torch.set_num_threads(config["plan"].execution.threads)
     try:
-        host = PooledHost(config["plan"], context.get_world_rank(), context.get_world_size())
+        place = context.get_world_rank(), context.get_world_size()
+        executor = CentralExecutor(open_plan(config["plan"]), config["plan"].device, *place)
         answers.put("ready")
         while order := config["orders"][context.get_world_rank()].get():
-            answers.put(host.call(*order))
+            answers.put(executor.run(*order))
     except RunError as error:
         answers.put(RunError(str(error)))

@@ -11,7 +11,7 @@ from fedtap.federation.plan import Plan
 from fedtap.garbage import collect_rarely
 
 if TYPE_CHECKING:
-    from fedtap.federation.host import Clients
+    from fedtap.federation.executor import Executor
 
 Handle = Any
 """Of an actor. Ray makes its methods at run time, so they cannot be typed."""
@@ -22,15 +22,16 @@ class ClientActor:
 
     def __init__(self) -> None:
         collect_rarely()
-        from fedtap.cluster.remote import RemoteHost  # torch loads here, not in the actor's owner
+        from fedtap.cluster.remote import ActorEnd  # torch loads here, not in the actor's owner
 
-        self._host = RemoteHost()
+        self._open = ActorEnd
 
     def reset(self, plan: Plan) -> None:
-        self._host.reset(plan)
+        vars(self).pop("_end", None)
+        self._end = self._open(plan)
 
-    def call(self, action: str, round: int, arguments: Any) -> Any:
-        return self._host.call(action, round, arguments)
+    def run(self, round: int, jobs: Any) -> Any:
+        return self._end.run(round, jobs)
 
 
 class Workers:
@@ -53,10 +54,10 @@ class Workers:
             ]
         return bool(self.actors)
 
-    def clients(self, plan: Plan) -> "Clients":
-        from fedtap.cluster.remote import RemoteClients
+    def executor(self, plan: Plan) -> "Executor":
+        from fedtap.cluster.remote import RayExecutor
 
-        return RemoteClients(self.actors, plan)
+        return RayExecutor(self.actors, plan)
 
     def kill(self) -> None:
         while self.actors:

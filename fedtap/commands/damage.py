@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from fedtap.commands.display import Display
 from fedtap.errors import DamagedFile
-from fedtap.federation.export import changed_models
 from fedtap.federation.plan import Plan
+from fedtap.federation.saved_model import changed_models
 from fedtap.results.store import ASIDE, Store
 from fedtap.results.tables import Row, read_tables, run_files, stored_ids
 

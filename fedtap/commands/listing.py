@@ -3,7 +3,7 @@
 from fedtap.commands.display import console
 from fedtap.config import files
 from fedtap.data import SOURCES
-from fedtap.methods import METHODS, STAGED_METHODS
+from fedtap.methods import METHODS
 from fedtap.registry import Registry
 from fedtap.tasks import TASKS
 
@@ -16,7 +16,6 @@ def list_bundled() -> None:
             out.print(f"  {name:<28}{files.summary(path)}", soft_wrap=True)
     registries: dict[str, Registry] = {
         "Methods": METHODS,
-        "Methods for class-incremental scenarios": STAGED_METHODS,
         "Data sets": SOURCES,
         "Tasks": TASKS,
     }

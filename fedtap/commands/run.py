@@ -9,14 +9,13 @@ from fedtap.commands import launch
 from fedtap.commands.damage import naming_later_damage, set_aside_damaged
 from fedtap.commands.display import Display
 from fedtap.commands.summary import run_table
+from fedtap.config.scenario import Scenario
 from fedtap.errors import RunError
-from fedtap.federation.export import model_file
-from fedtap.federation.host import open_host
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
 from fedtap.federation.progress import Progress
 from fedtap.federation.run import play
-from fedtap.federation.scenario import Scenario
+from fedtap.federation.saved_model import model_file
 from fedtap.results.load import Results, load_results
 from fedtap.results.notes import note_request
 from fedtap.results.store import Store
@@ -41,7 +40,7 @@ def run(
         elif inline:
             display.note(f"{_headline(plan)}, in this process.")
             with naming_later_damage(store, display):
-                watch(play(plan, store, open_host), display)
+                watch(play(plan, store), display)
         else:
             placement, job = place([plan], hardware), Job(plan, store)
             display.note(f"{_headline(plan)}, in {placement}.")

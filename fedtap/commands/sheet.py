@@ -11,11 +11,11 @@ from torch import Tensor
 
 from fedtap.commands import launch
 from fedtap.commands.display import Display
+from fedtap.config.scenario import Scenario
 from fedtap.errors import InputError
-from fedtap.federation.export import Model, model_file, read_model
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import Planner
-from fedtap.federation.scenario import Scenario
+from fedtap.federation.saved_model import Model, model_file, read_model
 from fedtap.provenance.settings import settings_id
 from fedtap.results.derived import replacing
 from fedtap.results.tables import Row
@@ -30,16 +30,16 @@ def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: 
     if scenario.stages:
         raise InputError(f"{scenario.name} is class-incremental, so it has no label maps to draw.")
     planner = Planner(display.caching)
-    plan, setup = planner.plan(scenario), planner.setup(scenario)
+    plan, problem = planner.plan(scenario), planner.problem(scenario)
     store, stored = launch.open_output(out, scenario.name)
-    run_id, test = _finished_run(plan, stored), setup.dataset.test
+    run_id, test = _finished_run(plan, stored), problem.dataset.test
     indices = np.unique(np.linspace(0, len(test) - 1, count).astype(int))
     images = [test.get("image", index) for index in indices]
     rows = {"image": images}
-    for name, task in setup.tasks.items():
+    for name, task in problem.tasks.items():
         truths = [test.get(scenario.label_of(name), index) for index in indices]
         rows[name] = [paint(truth, task.label, truth) for truth in truths]
-        client = next(member.id for member in setup.members if member.task == name)
+        client = next(member.id for member in problem.members if member.task == name)
         if run_id and store.exists(model_file(run_id, client)):
             model = Model(scenario, client).eval()
             model.network.load_state_dict(read_model(store, model_file(run_id, client))[0])
@@ -49,7 +49,7 @@ def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: 
             ]
     with replacing(store, "sheet", display.note) as write:
         file = write("sheet.png", _draw(rows, [test.ids[index] for index in indices]))
-    if len(rows) == len(setup.tasks) + 1:
+    if len(rows) == len(problem.tasks) + 1:
         why = "kept no models; run it with another --out" if run_id else "is not done there"
         display.note(f"No predictions: the run with these settings {why}.")
     display.show(f"{store.location}/{file}")

@@ -31,7 +31,7 @@ def run_table(results: Results) -> Table:
     run, metrics = results.runs.iloc[0], results.metrics
     config = json.loads(run["config"])
     if "stages" in config:
-        return _stage_table(results)
+        return _stage_table(results, config["rounds"] // config["stages"]["count"])
     thresholds = config["eval"]["thresholds"]
     scores = table("task", "state", "on test", numbers=("score", "hold-out", "forgetting"))
     for task, rows in metrics.groupby("task"):
@@ -52,11 +52,11 @@ def run_table(results: Results) -> Table:
     return scores
 
 
-def _stage_table(results: Results) -> Table:
+def _stage_table(results: Results, rounds_per_stage: int) -> Table:
     """Means over the clients. Each cell is without the stage's identity, and then with it."""
     rows = results.metrics[results.metrics["final"]]
-    means = rows.pivot_table("value", "round", ["split", "metric"])
-    means.index = pd.Index([str(stage + 1) for stage in range(len(means))])
+    stages = (rows["round"] - 1) // rounds_per_stage + 1
+    means = rows.pivot_table("value", stages, ["split", "metric"]).rename(str)
     means.loc["average"] = means.mean()
     scores = table("stage", numbers=tuple(STAGE_COLUMNS))
     scores.caption = "Without / with the stage's identity"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from fedtap.cluster import nodes, output
+from fedtap.cluster import output, ray_internals
 from fedtap.cluster.placement import Hardware, Placement, place
 from fedtap.commands import launch
 from fedtap.commands.damage import naming_later_damage, set_aside_damaged
@@ -56,7 +56,7 @@ def sweep(
                 naming_later_damage(store, display),
             ):
                 output.check_shared(store, everywhere=True)
-                if space.settings.max_concurrent and nodes.is_autoscaling():
+                if space.settings.max_concurrent and ray_internals.is_autoscaling():
                     placement = replace(placement, runs=space.settings.max_concurrent)
                 carry_out(search, store, placement, partial(_show_progress, search, display))
         else:

@@ -1,1 +1,1 @@
-"""From YAML files and `key=value` overrides to validated settings."""
+"""The scenario, and how YAML files and `key=value` overrides become one."""

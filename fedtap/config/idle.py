@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from fedtap.config.scenario import Scenario
 from fedtap.config.tree import assign, remove, within
 from fedtap.errors import InputError
-from fedtap.federation.scenario import Scenario
 from fedtap.settings import Settings
 from fedtap.tasks import TASKS
 

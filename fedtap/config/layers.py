@@ -8,10 +8,11 @@ from typing import Any
 
 from fedtap.config.files import bundled, find
 from fedtap.config.idle import Resolved, settle, value_at
+from fedtap.config.scenario import CHOSEN_BY_NAME, Scenario, options_of
 from fedtap.config.text import Overrides, parse_overrides, read_yaml
 from fedtap.config.tree import assign
 from fedtap.errors import InputError
-from fedtap.federation.scenario import CHOSEN_BY_NAME, Scenario, registry_of
+from fedtap.methods.settings import MethodSettings
 from fedtap.provenance.settings import split_plugin
 from fedtap.settings import absolute
 
@@ -53,7 +54,7 @@ def read_layers(path: Path, extending: tuple[Path, ...] = ()) -> list[Layer]:
 
 def _is_stored(path: Path, content: Mapping[str, Any]) -> bool:
     """A run's `config` may hold idle keys. `best.yaml`, which people edit, has a comment first."""
-    complete = content.keys() | {"stages"} == Scenario.model_fields.keys()
+    complete = content.keys() | {"stages", "server"} == Scenario.model_fields.keys()
     return complete and not path.read_text("utf-8-sig").startswith("#")
 
 
@@ -87,7 +88,7 @@ def resolve(layers: Sequence[Layer], rivals: Iterable[Layer] = ()) -> Resolved:
         for key, value in layer.items():
             assign(merged, key, value)
     _drop_foreign_keys("data", merged, layers, rivals)
-    Scenario.parse(merged | {"method": {}})  # most errors show before a method imports torch
+    Scenario.parse(merged | {"method": MethodSettings()})  # errors, before torch is imported
     _drop_foreign_keys("method", merged, layers, rivals)
     return settle(merged)
 
@@ -148,11 +149,10 @@ def _foreign_keys(
 
     That is one named in a lower layer, for the keys set below the choice, or by a rival.
     """
-    registry, default = registry_of(group, staged), CHOSEN_BY_NAME[group][1]
-    name_key = f"{group}.name"
+    default, name_key = CHOSEN_BY_NAME[group], f"{group}.name"
 
     def keys_of(names: Iterable[Any]) -> set[str]:
-        return {key for name in names for key in registry.options(str(name)).model_fields}
+        return {key for name in names for key in options_of(group, str(name), staged).model_fields}
 
     def set_in(some: Sequence[Layer]) -> set[str]:
         return {k.split(".")[1] for layer in some for k in layer if k.startswith(f"{group}.")}

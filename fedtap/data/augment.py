@@ -60,7 +60,10 @@ def training_batch(
 
 
 def evaluation_batch(
-    images: Sequence[np.ndarray], size: tuple[int, int], device: torch.device
+    images: Sequence[np.ndarray],
+    size: tuple[int, int],
+    device: torch.device,
+    look: Look | None = None,
 ) -> tuple[Tensor, tuple[slice, slice]]:
     """Normalise images of one size and pad them centrally to at least `size`.
 
@@ -71,6 +74,8 @@ def evaluation_batch(
     top, left = (padded[0] - height) // 2, (padded[1] - width) // 2
     rows, columns = slice(top, top + height), slice(left, left + width)
     pixels = upload(np.stack(images), device).permute(0, 3, 1, 2).contiguous().float()
+    if look is not None:
+        look.apply_(pixels)
     batch = _empty_batch(len(images), padded, device).zero_()
     batch[:, :, rows, columns] = _normalise_(pixels)
     return batch, (rows, columns)

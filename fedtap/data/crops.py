@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fedtap.data.augment import evaluation_batch
 from fedtap.data.classes import CropSettings
+from fedtap.data.colour import Look
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
@@ -17,10 +18,13 @@ LOG_ASPECT, TRIES = math.log(4 / 3), 10
 
 
 def central_crops(
-    images: Sequence[np.ndarray], size: tuple[int, int], device: torch.device
+    images: Sequence[np.ndarray],
+    size: tuple[int, int],
+    device: torch.device,
+    look: Look | None = None,
 ) -> Tensor:
     crops = [_cut(image, central_box(image.shape, size), size) for image in images]
-    return evaluation_batch(crops, size, device)[0]
+    return evaluation_batch(crops, size, device, look)[0]
 
 
 def random_crops(
@@ -29,13 +33,14 @@ def random_crops(
     settings: CropSettings,
     rng: np.random.Generator,
     device: torch.device,
+    look: Look | None = None,
 ) -> Tensor:
     crops = []
     for image in images:
         box = random_box(image.shape, settings.area, rng) or central_box(image.shape, size)
         crop = _cut(image, box, size)
         crops.append(crop[:, ::-1] if settings.flip and rng.random() < 0.5 else crop)
-    return evaluation_batch(crops, size, device)[0]
+    return evaluation_batch(crops, size, device, look)[0]
 
 
 def central_box(shape: Sequence[int], size: tuple[int, int]) -> Box:

@@ -1,6 +1,7 @@
 """The `stages` settings, and which classes and images each client meets in each stage."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,14 +29,16 @@ class StageSettings(Settings):
     """Of each client, and of no other."""
     public_classes: NonNegativeInt = 25
     """Every client has these, and a share of their images."""
-    epochs: PositiveInt = 5
-    """A client's passes over its stage's images in each round."""
     test_share: float = Field(default=0.3, gt=0, lt=1)
     """Of a client's images in a stage, the part on which it is scored."""
     surrogate: NonNegativeInt = 20
     """Images per class that the server takes from the data set's test split."""
     convnet: Convnet | None = Convnet()
     """What methods without a frozen backbone train, where `model.encoder` is a ViT."""
+
+    @classmethod
+    def _hint(cls, unknown: str) -> str:
+        return "Did you mean train.epochs?" if unknown == "epochs" else super()._hint(unknown)
 
     @model_validator(mode="after")
     def _equal_stages(self) -> Self:
@@ -52,8 +55,11 @@ class StageSettings(Settings):
 class Curriculum:
     """Needs no data: a class is the number of an output. Stages count from 0, rounds from 1."""
 
-    def __init__(self, settings: StageSettings, clients: int, rounds: int, seed: int) -> None:
-        self.settings, self.seed = settings, seed
+    def __init__(
+        self, settings: StageSettings, present: Sequence[Sequence[int]], rounds: int, seed: int
+    ) -> None:
+        """`present` holds the rounds that each client takes part in."""
+        self.settings, self.seed, clients = settings, seed, len(present)
         self.rounds_per_stage = rounds // settings.count
         owned = clients * settings.private_classes
         self.outputs = owned + settings.public_classes
@@ -63,24 +69,22 @@ class Curriculum:
         for client, own in enumerate(np.split(private, clients)):
             order = generator(seed, "class order", client).permutation([*own, *public])
             np.put_along_axis(self.masks[client], order.reshape(settings.count, -1), True, axis=1)
+        self.attended = [{s: list(r) for s, r in groupby(own, self.stage)} for own in present]
+        """Each client's rounds, by stage."""
+        attends = np.array([[s in own for s in range(settings.count)] for own in self.attended])
+        self.met = self.masks & attends[..., None]
+        """`masks` without the stages that a client misses altogether."""
 
     def stage(self, round: int) -> int:
         return (round - 1) // self.rounds_per_stage
 
-    def ends_stage(self, round: int) -> bool:
-        return round % self.rounds_per_stage == 0
-
-    def follows_stage(self, round: int) -> bool:
-        """Whether the round is the first of a stage that has another before it."""
-        return round > 1 and self.ends_stage(round - 1)
-
     def current(self, round: int) -> np.ndarray:
         """A mask of the classes that any client has in this round."""
-        return np.any(self.masks[:, self.stage(round)], axis=0)
+        return np.any(self.met[:, self.stage(round)], axis=0)
 
     def old(self, round: int) -> np.ndarray:
         """A mask of the classes that any client had in an earlier stage."""
-        return np.any(self.masks[:, : self.stage(round)], axis=(0, 1))
+        return np.any(self.met[:, : self.stage(round)], axis=(0, 1))
 
 
 class Lesson(NamedTuple):

@@ -19,6 +19,8 @@ class Source(ABC):
     Building a source and asking for its labels touches no file.
     """
 
+    needs: ClassVar[str] = "label maps"
+    """The kind of scenario that it is for."""
     depends_on_size: ClassVar[bool] = True
     """Whether `read` looks at `options.size`. If not, one cache entry serves every size."""
     thread_safe: ClassVar[bool] = True

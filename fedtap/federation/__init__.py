@@ -1,1 +1,1 @@
-"""The scenario, its clients and the round loop. Nothing here knows of Ray."""
+"""A run: its plan, its round loop on the server, and its clients. Nothing here knows of Ray."""

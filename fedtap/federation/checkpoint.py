@@ -1,6 +1,6 @@
 """Saves and restores a run between two rounds.
 
-A checkpoint is a folder with a file per client and then the server's, which completes it.
+A checkpoint is a folder with files of many clients each, and then the server's, which completes it.
 """
 
 import re
@@ -8,17 +8,20 @@ from secrets import token_hex
 from time import monotonic
 
 from fedtap.federation import tensor_file, tree
+from fedtap.federation.jobs import GetState, SetState
 from fedtap.federation.plan import Plan
-from fedtap.federation.rounds import Rounds
+from fedtap.federation.round_loop import RoundLoop
 from fedtap.results.seal import is_intact
 from fedtap.results.store import Store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SERVER = "server.safetensors"
 NAME = re.compile(r"\d{8}-[0-9a-f]{8}")
-FILE = re.compile(r"(server|client-\d+)\.safetensors")
+FILE = re.compile(r"(server|clients-\d+)\.safetensors")
 DRAFT = re.compile(rf"\.({FILE.pattern}\.[0-9a-f]{{8}}|tmp\w{{6}})")
 """What a process leaves if it is killed while it writes."""
+FILE_WEIGHTS = 20_000_000
+"""The clients of one file have this many together, so that memory stays flat."""
 SPACING = 30
 """Rounds are played for this many times what a checkpoint costs before the next is written."""
 LEAST_SECONDS = 30
@@ -35,6 +38,7 @@ class Checkpoints:
         self._store, self._folder, self._run_id = store, checkpoint_folder(plan), plan.run_id
         self._every = plan.execution.checkpoint_every
         self._cost = plan.footprint.weights * plan.clients / ASSUMED_WEIGHTS_PER_SECOND
+        self._clients_per_file = max(1, FILE_WEIGHTS // plan.footprint.weights)
         self._since = monotonic()
 
     def due(self, round: int) -> bool:
@@ -42,12 +46,12 @@ class Checkpoints:
             return round % self._every == 0
         return monotonic() - self._since > max(LEAST_SECONDS, SPACING * self._cost)
 
-    def save(self, rounds: Rounds) -> None:
-        start, name = monotonic(), f"{rounds.round:08}-{token_hex(4)}"
-        for client in _started(rounds, rounds.round):  # one at a time, to keep memory flat
-            state = rounds.clients.call("state", rounds.round, {client: ()})[client]
-            tree.save(self._store, self._client_file(name, client), state)
-        state = {"format_version": FORMAT_VERSION, **rounds.state()}
+    def save(self, loop: RoundLoop) -> None:
+        start, name = monotonic(), f"{loop.round:08}-{token_hex(4)}"
+        for file, clients in self._client_files(name, loop).items():
+            states = loop.executor.run(loop.round, dict.fromkeys(clients, GetState()))
+            tree.save(self._store, file, states)
+        state = {"format_version": FORMAT_VERSION, "loop": loop.state()}
         tree.save(self._store, self._server_file(name), state)
         for other in self._names():
             if other < name:
@@ -55,21 +59,21 @@ class Checkpoints:
         self._since = monotonic()
         self._cost = self._since - start
 
-    def restore(self, rounds: Rounds) -> bool:
+    def restore(self, loop: RoundLoop) -> bool:
         """Load the latest complete checkpoint, if there is one. A damaged one is set aside."""
         for name in reversed(self._names()):
             if not self._store.exists(server := self._server_file(name)):
                 continue
-            files = {c: self._client_file(name, c) for c in _started(rounds, int(name[:8]))}
-            # All are checked before any is loaded, so that a fresh start finds `rounds` untouched.
-            if any(tensor_file.is_damaged(self._store, f) for f in (server, *files.values())):
-                self._store.set_aside(self._run_id, [server, *files.values()])
+            files = [server, *self._client_files(name, loop)]
+            # All are checked before any is loaded, so that a fresh start finds `loop` untouched.
+            if any(tensor_file.is_damaged(self._store, file) for file in files):
+                self._store.set_aside(self._run_id, files)
                 self._store.delete_if_empty(f"{self._folder}/{name}")
                 continue
-            rounds.load_state(tree.load(self._store, server))
-            for client, file in files.items():
-                state = tree.load(self._store, file)
-                rounds.clients.call("restore", rounds.round, {client: (state,)})
+            loop.load_state(tree.load(self._store, server)["loop"])
+            for file in files[1:]:
+                states = tree.load(self._store, file).items()
+                loop.executor.run(loop.round, {id: SetState(state) for id, state in states})
             return True
         return False
 
@@ -94,9 +98,11 @@ class Checkpoints:
     def _server_file(self, name: str) -> str:
         return f"{self._folder}/{name}/{SERVER}"
 
-    def _client_file(self, name: str, client: int) -> str:
-        return f"{self._folder}/{name}/client-{client}.safetensors"
-
-
-def _started(rounds: Rounds, round: int) -> list[int]:
-    return [member.id for member in rounds.setup.members if member.first <= round]
+    def _client_files(self, name: str, loop: RoundLoop) -> dict[str, list[int]]:
+        started = [member.id for member in loop.problem.members if member.first <= int(name[:8])]
+        return {
+            f"{self._folder}/{name}/clients-{first}.safetensors": started[first:][
+                : self._clients_per_file
+            ]
+            for first in range(0, len(started), self._clients_per_file)
+        }

@@ -1,149 +1,193 @@
-"""One client: its networks, its data, and its side of a round."""
+"""A client's side of a round."""
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from fedtap.federation import flops
-from fedtap.federation.feed import Feed
-from fedtap.federation.scoring import score
-from fedtap.federation.setup import Setup
-from fedtap.federation.timeline import Member, learning_rate
-from fedtap.methods.base import Message, Method
+from fedtap.methods.base import Method
+from fedtap.methods.messages import STEP, Message
+from fedtap.models import batch_norm
+from fedtap.models.flat import dot
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import seeded
+from fedtap.optimisers import client as client_optimiser
+from fedtap.optimisers.server import step_alone
+from fedtap.problems.base import Metrics, Problem, Scoring
+from fedtap.schedule import Member, learning_rate
+
+
+@dataclass
+class ClientState:
+    """All that a client is. The first three last from round to round, and are checkpointed."""
+
+    learners: dict[str, Any]
+    memory: dict[str, Tensor] = field(default_factory=dict)
+    server_moments: dict[str, Any] = field(default_factory=dict)
+    """Of the server's optimiser, where that acts on the client's own steps."""
+    start: dict[str, Tensor] = field(default_factory=dict)
+    """Between rounds, the downloads that shared parts still equal. Clients share those."""
+    private_start: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+    """By track: the other parts that the server's optimiser acts on, as the round began."""
+    unread: dict[str, Tensor] = field(default_factory=dict)
+    """Views of the trained parts whose updates the server has yet to read."""
+
+    def lasting(self) -> list[Any]:
+        return [self.learners, self.memory, self.server_moments]
+
+    def update(self, part: str, where: slice = slice(None)) -> Tensor:
+        return (self.unread[part][where] - self.start[part][where]).cpu()
 
 
 class Trained(NamedTuple):
     loss: float
-    upload: Message
+    message: Message
+    attributes: dict[str, Any]
+    """Of its `Upload`."""
 
 
 class Client:
-    def __init__(self, member: Member, setup: Setup, method: Method, device: torch.device) -> None:
-        self.id, self.task_name, self.device = member.id, member.task, device
-        self.round, self.rate = 0, 0.0
-        self.start: dict[str, Tensor] = {}
-        self.memory: dict[str, Tensor] = {}
-        self._download: Message = {}
-        self._member, self._setup, self._method = member, setup, method
-        train, task = setup.scenario.train, setup.tasks[member.task]
+    """A task's networks, with one client's state loaded into them."""
+
+    def __init__(self, problem: Problem, method: Method, task: str, device: torch.device) -> None:
+        self._problem, self._method, self.task_name, self.device = problem, method, task, device
+        train = problem.scenario.train
         self.learners = {
             track: Learner(
-                method.initial_network(member.task).to(device),
-                task,
-                train.weight_decay,
-                mixed=train.precision == "bfloat16",
+                method.initial_network(task).to(device),
+                problem.tasks[task],
+                train.precision == "bfloat16",
+                partial(client_optimiser.step, train),
             )
             for track in method.tracks
         }
+        self.learner, self.scored = (self.learners[method.tracks[i]] for i in (0, -1))
+        shared = {part: self.learner.network.train().get_submodule(part) for part in method.shares}
+        self._normed = {
+            part: module
+            for part, module in shared.items()
+            if method.shares_statistics and batch_norm.is_trained(module)
+        }
+        self._state = ClientState({})
+        self.memory, self.start = self._state.memory, self._state.start
 
-    @property
-    def learner(self) -> Learner:
-        return self.learners[self._method.tracks[0]]
+    def load(self, member: Member, round: int, state: ClientState) -> None:
+        self._member, self.id, self.round, self._state = member, member.id, round, state
+        self.memory, self.start = state.memory, state.start
+        vars(self).pop("loader", None)
+        for track, learner in self.learners.items():
+            learner.load_state(state.learners[track])
 
-    @property
-    def scored(self) -> Learner:
-        return self.learners[self._method.tracks[-1]]
+    def state(self) -> ClientState:
+        self._state.learners = {track: learner.state() for track, learner in self.learners.items()}
+        self._state.memory, self._state.start = self.memory, self.start
+        return self._state
+
+    # What a method may use
 
     @cached_property
-    def _feed(self) -> Feed:
-        return Feed(self._setup, self._member, self.device)
+    def loader(self) -> Any:
+        return self._problem.loader(self._member, self.round, self.learner)
 
-    def batches(self) -> Iterator[Batch]:
-        return self._feed.batches(self.round)
+    @property
+    def stage(self) -> int:
+        return self._method.federation.curriculum.stage(self.round)  # type: ignore[union-attr]
 
-    def receive(self, message: Message) -> None:
-        if message:
-            with seeded(self._setup.scenario.seed, "receive", self.id, self.round):
-                self._method.receive(self, message)
-        self.start = {}
-        self._download = message if vars(type(self._method)).get("borrows_start") else {}
+    @property
+    def samples(self) -> int:
+        return self.loader.samples
 
-    def train(self, whole: bool = True) -> Trained:
-        """Unless the upload is wanted `whole`, it is empty, and the server reads by the `piece`."""
-        scenario, method = self._setup.scenario, self._method
-        self.rate = self._rate()
-        self.start = {part: self._before_training(part) for part in method.shares}
-        self._download = {}
-        with seeded(scenario.seed, "train", self.id, self.round):
-            loss = method.train(self)
-            upload = on_cpu(method.upload(self)) if whole else {}
-        if undeclared := upload.keys() - {
-            *method.shares,
-            *method.reports,
-            *method.statistics(self),
-        }:
+    @property
+    def steps(self) -> int:
+        return len(self.loader.orders())
+
+    def batches(self, epochs: int | None = None) -> Iterator[Batch]:
+        return self.loader.batches(epochs)
+
+    def features(self, extract: Callable) -> Batch:
+        return self.loader.features(extract)
+
+    def feature_batches(self, extract: Callable, plain: Batch, epochs: int | None = None) -> Any:
+        return self.loader.feature_batches(extract, plain, epochs)
+
+    # What the round loop asks for
+
+    def train(self, leaves_updates: bool = False) -> Trained:
+        """If it `leaves_updates`, its message is empty: the server reads them from its state."""
+        method, scenario, weights = self._method, self._problem.scenario, self.learner.weights
+        self.rate = learning_rate(scenario.train, self.round, scenario.rounds, self._member)
+        self._note_start()
+        for learner in self.learners.values():
+            self._problem.begin_round(self._member, self.round, learner.network)
+        versions = [(start, start._version) for start in self.start.values()]
+        with seeded(scenario.seed, "train", self.id, self.round), self._problem.computing():
+            loss = float(method.train(self))
+            message = {} if leaves_updates else on_cpu(method.upload(self))
+        if any(start._version != version for start, version in versions):
+            raise ValueError("the method changes client.start, which clients share. Use a clone.")
+        if undeclared := message.keys() - {*method.shares, *method.reports}:
             raise ValueError(f"the method uploads {sorted(undeclared)}, which it keeps private")
-        if not method.keeps_start:
-            self.start = {}
         unsent = [
             learner.weights[part]
             for learner in self.learners.values()
             for part in learner.weights.parts
-            if learner is not self.learner or part not in upload
+            if learner is not self.learner or part not in message
         ]
-        if not math.isfinite(loss + sum(float(t.sum()) for t in [*unsent, *upload.values()])):
+        if not math.isfinite(loss + sum(float(t.sum()) for t in [*unsent, *message.values()])):
             raise FloatingPointError("its loss or update is not finite; try a lower train.lr")
-        return Trained(float(loss), upload)
+        reset = scenario.train.reset_optimizer
+        if method.resets_optimizer if reset is None else reset:
+            for learner in self.learners.values():
+                learner.moments = {}
+        self.state().unread = {part: weights[part] for part in method.shares if leaves_updates}
+        return Trained(loss, message, self._attributes(message))
 
-    def piece(self, part: str, where: slice) -> Tensor:
-        return self.learner.weights[part][where].cpu()
+    def receive(self, message: Message, ends_round: bool) -> None:
+        method, scenario, state = self._method, self._problem.scenario, self._state
+        for track, start in state.private_start.items():
+            moments = state.server_moments.setdefault(track, {})
+            step_alone(scenario.server, self.learners[track].weights, start, moments)
+        state.private_start, state.unread = {}, {}
+        if message:
+            with seeded(scenario.seed, "receive", self.id, self.round):
+                method.receive(self, message)
+        is_plain = type(method).receive is Method.receive
+        known = ({} if ends_round else self.start) | message if is_plain else {}
+        self.start = {p: known[p] for p in method.shares if p in known and p + STEP not in message}
 
-    def _before_training(self, part: str) -> Tensor:
-        """A download that replaced the part serves as its copy, and all clients share that one."""
-        weights, download = self.learner.weights[part], self._download.get(part)
-        return weights.clone() if download is None else download.to(weights)
+    def score(self, splits: Sequence[str], when: Scoring) -> dict[str, Metrics]:
+        with self._problem.computing():
+            return {s: self._problem.score(self._member, self.scored, s, when) for s in splits}
 
-    def score(
-        self, splits: list[str], whole: bool, download: Message | None = None
-    ) -> dict[str, dict[str, float]]:
-        """The metrics of each split. With a `download`, they are of a copy that has received it."""
-        if download:
-            twin = self._twin()
-            twin.receive(download)
-            return twin.score(splits, whole)
-        return {
-            split: score(self.scored, self._setup, self.task_name, split, whole, self.device)
-            for split in splits
+    def _note_start(self) -> None:
+        shares, weights, server = (
+            self._method.shares,
+            self.learner.weights,
+            self._problem.scenario.server,
+        )
+        self.start = {
+            part: self.start[part].to(weights[part])
+            if part in self.start
+            else weights[part].clone()
+            for part in shares
         }
+        for track, learner in self.learners.items() if server.acts_privately(shares) else ():
+            private = (
+                p for p in learner.weights.parts if learner is not self.learner or p not in shares
+            )
+            self._state.private_start[track] = {p: learner.weights[p].clone() for p in private}
 
-    def flops(self) -> int:
-        """Of the coming round's training: a copy of this client takes one step of it."""
-        twin = self._twin()
-        twin._feed.steps = 1
-        return self._feed.steps * flops.count(twin.train)
-
-    def model(self) -> dict[str, Tensor]:
-        """The weights and buffers of the network that is scored."""
-        return on_cpu(self.scored.network.state_dict())
-
-    def state(self) -> dict[str, Any]:
-        """Everything that lasts from one round to the next, on the CPU."""
-        learners = {track: learner.state() for track, learner in self.learners.items()}
-        return {
-            "learners": {track: on_cpu(state) for track, state in learners.items()},
-            "memory": on_cpu(self.memory),
-        }
-
-    def load_state(self, state: dict[str, Any]) -> None:
-        for track, learner in self.learners.items():
-            learner.load_state(state["learners"][track])
-        self.memory = {name: t.to(self.device, copy=True) for name, t in state["memory"].items()}
-
-    def _rate(self) -> float:
-        scenario = self._setup.scenario
-        return learning_rate(scenario.train, self._member, self.round, scenario.rounds)
-
-    def _twin(self) -> Self:
-        twin = type(self)(self._member, self._setup, self._method, self.device)
-        twin.load_state(self.state())
-        twin.round = self.round
-        return twin
+    def _attributes(self, message: Message) -> dict[str, Any]:
+        statistics = {part: batch_norm.statistics(module) for part, module in self._normed.items()}
+        found = {"weight": self.samples, "statistics": on_cpu(statistics)}
+        if self._problem.scenario.server.gains and "encoder" in message | self._state.unread:
+            update = message["encoder"] if message else self._state.update("encoder")
+            found["length"] = dot(update, update) ** 0.5
+        return found
 
 
 def on_cpu(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy, deepcopy
 
 from fedtap.methods.base import Method
-from fedtap.methods.threads import in_this_thread
+from fedtap.threads import in_this_thread
 
 
 def count(work: Callable[[], object]) -> int:
@@ -21,5 +21,5 @@ def count(work: Callable[[], object]) -> int:
 
 def on_server(method: Method, step: Callable[[Method], object]) -> int:
     twin = copy(method)
-    twin.state = deepcopy(method.state)
+    twin.state, twin.server_moments = deepcopy((method.state, method.server_moments))
     return count(lambda: step(twin))

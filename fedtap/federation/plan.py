@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fedtap.config.scenario import Scenario
+from fedtap.config.settings import ExecutionSettings
 from fedtap.data import SOURCES
 from fedtap.errors import RunError
-from fedtap.federation.scenario import Scenario
-from fedtap.federation.settings import ExecutionSettings
 from fedtap.provenance import code_fingerprint, digest, files
 from fedtap.provenance.code import Part
 from fedtap.provenance.settings import settings_id
@@ -121,7 +121,7 @@ def parts(scenario: Scenario) -> list[Part]:
     kinds = [task.kind or labels[scenario.label_of(name)].kind for name, task in named]
     method, data = scenario.method.name, scenario.data.name
     tasks = [(kind, TASKS[kind]) for kind in kinds]
-    return [(method, scenario.methods[method]), (data, SOURCES[data]), *tasks]
+    return [(method, scenario.method_class), (data, SOURCES[data]), *tasks]
 
 
 def code(scenario: Scenario, inputs: dict[Path | str, str]) -> str:

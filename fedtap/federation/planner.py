@@ -1,24 +1,33 @@
 """Checks scenarios against their data and weights, before Ray starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from inspect import isfunction
 from pathlib import Path
+from types import CodeType
+from typing import Any
 
 import torch
 
+from fedtap.config.scenario import Scenario
 from fedtap.data import SOURCES, cache
 from fedtap.data.dataset import Dataset
-from fedtap.errors import RunError
-from fedtap.federation.cast import Cast
+from fedtap.errors import InputError, RunError
 from fedtap.federation.plan import CORE, Device, Footprint, Plan, code, parts
-from fedtap.federation.rehearsal import Rehearsal, model_key, rehearse
-from fedtap.federation.scenario import Scenario
-from fedtap.federation.setup import Setup, needed_fields
-from fedtap.federation.stages.setup import StagedSetup
+from fedtap.methods.base import Method
+from fedtap.problems.base import Problem
+from fedtap.problems.class_incremental import ClassIncremental
+from fedtap.problems.dense import DensePrediction
+from fedtap.problems.profile import Profile
 from fedtap.provenance import code_fingerprint, files
 from fedtap.provenance.code import import_roots
 from fedtap.provenance.settings import name_keys
+
+
+def problem_of(scenario: Scenario) -> Problem:
+    """Without its data."""
+    return (ClassIncremental if scenario.stages else DensePrediction)(scenario)
 
 
 class Planner:
@@ -27,74 +36,99 @@ class Planner:
     def __init__(self, caching: Callable[[int, int], None] | None = None) -> None:
         self._caching = caching
         self._datasets: dict[str, Dataset] = {}
-        self._models: dict[str, Rehearsal] = {}
+        self._profiles: dict[str, Profile] = {}
         self._content = lru_cache(None)(files.content)
 
     def plan(self, scenario: Scenario) -> Plan:
-        setup = self.setup(scenario)
-        setup.check()
-        key = repr((model_key(scenario), setup.dataset.key))
-        if key not in self._models:
-            self._models[key] = rehearse(setup, setup.dataset.test.sizes.max(0).tolist())
-        plan = outline(setup, self._models[key], self._content)
-        if not scenario.stages:
-            plan.config["train"]["samples_per_round"] = setup.samples_per_round
+        problem = self.problem(scenario)
+        problem.check()
+        data = problem.dataset
+        plan = self.outline(problem, self.try_out(problem, data.test.sizes.max(0).tolist()))
+        plan.config["train"]["samples_per_round"] = problem.draws
         return replace(
             plan,
-            data_fingerprint=setup.dataset.fingerprint,
-            cache_key=setup.dataset.key,
-            class_names=setup.class_names,
+            data_fingerprint=data.fingerprint,
+            cache_key=data.key,
+            class_names=problem.class_names,
         )
 
-    def setup(self, scenario: Scenario) -> Setup:
-        fields, name = needed_fields(scenario), scenario.data.name
-        key = repr((scenario.data, fields, code_fingerprint(CORE, [(name, SOURCES[name])])))
+    def problem(self, scenario: Scenario) -> Problem:
+        problem, name = problem_of(scenario), scenario.data.name
+        key = repr((scenario.data, problem.fields, code_fingerprint(CORE, [(name, SOURCES[name])])))
         if key not in self._datasets:
-            self._datasets[key] = cache.prepare(scenario.source, fields, self._caching)
-        return _setup(scenario, self._datasets[key])
+            self._datasets[key] = cache.prepare(scenario.source, problem.fields, self._caching)
+        problem.dataset = self._datasets[key]
+        return problem
+
+    def try_out(self, problem: Problem, largest: Sequence[int] = (0, 0)) -> Profile:
+        """Raises an `InputError` if the method or the network cannot work."""
+        (method := problem.method()).check()
+        _check_server_optimiser(method)
+        key = repr((problem.profile_key, largest, [t.outputs for t in problem.tasks.values()]))
+        if key not in self._profiles:
+            self._profiles[key] = problem.profile(largest)
+        return self._profiles[key]
+
+    def outline(self, problem: Problem, model: Profile) -> Plan:
+        """A plan but for its data."""
+        scenario, method = problem.scenario, problem.method()
+        config = scenario.model_dump(mode="json")
+        for name, values in config["tasks"].items():
+            options = problem.tasks[name].options.model_dump(mode="json")
+            values |= {"label": scenario.label_of(name), "weight": options.pop("weight")}
+            values["options"] = options
+        used = parts(scenario)
+        for (group, key), (name, cls) in zip(name_keys(config), used, strict=True):
+            if group[key] and name.endswith(".py"):
+                group[key] = f"{name}:{cls.__name__}"
+        paths = files.named_paths([scenario.method, *(t.options for t in problem.tasks.values())])
+        inputs: dict[Path | str, str] = {path: self._content(path) for path in paths}
+        inputs.update(method.downloads().items())
+        return Plan(
+            config=config,
+            code=code(scenario, inputs),
+            data_fingerprint="",
+            weights_fingerprint=model.fingerprint,
+            cache_key="",
+            import_roots=import_roots(used),
+            footprint=Footprint(
+                model.weights * len(method.tracks),
+                model.activations * scenario.train.batch_size + model.backbone,
+            ),
+            pooled=method.pooled,
+            inputs=inputs,
+        )
 
 
-def outline(cast: Cast, model: Rehearsal, content: Callable[[Path], str] = files.content) -> Plan:
-    """A plan but for its data."""
-    scenario, method = cast.scenario, cast.method()
-    config = scenario.model_dump(mode="json")
-    for name, values in config["tasks"].items():
-        options = cast.tasks[name].options.model_dump(mode="json")
-        values.update(label=scenario.label_of(name), weight=options.pop("weight"), options=options)
-    used = parts(scenario)
-    for (group, key), (name, cls) in zip(name_keys(config), used, strict=True):
-        if group[key] and name.endswith(".py"):
-            group[key] = f"{name}:{cls.__name__}"
-    paths = files.named_paths([scenario.method, *(task.options for task in cast.tasks.values())])
-    inputs: dict[Path | str, str] = {path: content(path) for path in paths}
-    inputs.update(method.downloads().items())
-    return Plan(
-        config=config,
-        code=code(scenario, inputs),
-        data_fingerprint="",
-        weights_fingerprint=model.fingerprint,
-        cache_key="",
-        import_roots=import_roots(used),
-        footprint=Footprint(
-            model.weights * len(method.tracks),
-            model.activations * scenario.train.batch_size + model.backbone,
-        ),
-        pooled=method.pooled,
-        inputs=inputs,
-    )
-
-
-def open_plan(plan: Plan) -> Setup:
-    """The plan's setup in this process, with the data that was planned."""
-    scenario = plan.scenario()
-    dataset = cache.reopen(scenario.source, needed_fields(scenario), plan.cache_key)
-    if dataset.fingerprint != plan.data_fingerprint:
+def open_plan(plan: Plan) -> Problem:
+    """The plan's problem in this process, with the data that was planned."""
+    problem = problem_of(plan.scenario())
+    problem.dataset = cache.reopen(problem.scenario.source, problem.fields, plan.cache_key)
+    if problem.dataset.fingerprint != plan.data_fingerprint:
         raise RunError("a node has other data than the command that planned this run; copy it anew")
-    return _setup(scenario, dataset)
+    return problem
 
 
-def _setup(scenario: Scenario, dataset: Dataset) -> Setup:
-    return (StagedSetup if scenario.stages else Setup)(scenario, dataset)
+def _check_server_optimiser(method: Method) -> None:
+    """Follows the names in the server's hooks through the method's classes and their modules."""
+    server, cls = method.federation.server, type(method)
+    functions: list[Any] = [cls.aggregate, cls.open_round]
+    for function in functions:
+        for name in _names(function.__code__):
+            found = function.__globals__.get(name), *(vars(base).get(name) for base in cls.__mro__)
+            functions += [each for each in found if isfunction(each) and each not in functions]
+    if server.acts and method.shares and Method.optimise not in functions:
+        raise InputError(
+            f"server.optimizer={server.optimizer}: {cls.__name__} does not use it. In its "
+            "`aggregate`, pass each merged update through self.optimise(part, update)."
+        )
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
 
 
 def local_device() -> Device:

@@ -2,9 +2,10 @@
 
 import json
 import platform
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from fedtap.federation.plan import Plan
@@ -43,4 +44,8 @@ def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
 
 @cache
 def _versions() -> str:
-    return json.dumps({"python": platform.python_version()} | {n: version(n) for n in LIBRARIES})
+    versions = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        with suppress(PackageNotFoundError):  # transformers is an extra
+            versions[name] = version(name)
+    return json.dumps(versions)

@@ -9,22 +9,27 @@ from itertools import takewhile
 import torch
 
 from fedtap.errors import ClientsLost, InputError, RunError, StoreError
-from fedtap.federation import export
+from fedtap.federation.central import CentralExecutor
 from fedtap.federation.checkpoint import Checkpoints
-from fedtap.federation.host import Clients
-from fedtap.federation.ledger import by_task
+from fedtap.federation.executor import Executor, LocalExecutor
+from fedtap.federation.jobs import GetModel
+from fedtap.federation.metrics_log import by_task
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import open_plan
 from fedtap.federation.progress import Progress, Stop
 from fedtap.federation.record import run_row
-from fedtap.federation.rounds import Rounds
-from fedtap.federation.stages.rounds import StagedRounds
+from fedtap.federation.round_loop import RoundLoop
+from fedtap.federation.saved_model import save_model
 from fedtap.results.store import Store
 from fedtap.results.tables import is_done, write_run
 
 
+def local_executor(plan: Plan) -> Executor:
+    return (CentralExecutor if plan.pooled else LocalExecutor)(open_plan(plan), plan.device)
+
+
 def play(
-    plan: Plan, store: Store, start_clients: Callable[[Plan], Clients]
+    plan: Plan, store: Store, start_executor: Callable[[Plan], Executor] = local_executor
 ) -> Generator[Progress, None, None]:
     """Yield after each round. By the time this ends, the run's outcome is in the store.
 
@@ -37,28 +42,29 @@ def play(
             yield Progress(0, total, note="another command is running this; waiting for it")
         if is_done(store, plan.run_id):
             return
-        rounds, checkpoints = None, Checkpoints(store, plan)
+        loop, checkpoints = None, Checkpoints(store, plan)
         try:
             with torch_threads(plan):
-                clients, setup = start_clients(plan), open_plan(plan)
-                loop = StagedRounds if setup.curriculum else Rounds
-                rounds = loop(setup, clients, partial(_keep_model, plan, store, clients))
-                yield from _advance(rounds, checkpoints)
+                executor = start_executor(plan)
+                loop = RoundLoop(
+                    open_plan(plan), executor, partial(_keep_model, plan, store, executor)
+                )
+                yield from _advance(loop, checkpoints)
         except Stop as reason:
-            if reason.resumable and rounds:
-                checkpoints.save(rounds)
+            if reason.resumable and loop:
+                checkpoints.save(loop)
             else:
                 checkpoints.clear()
-            _record(plan, store, rounds, "stopped", str(reason))
+            _record(plan, store, loop, "stopped", str(reason))
         except (ClientsLost, StoreError):
             raise
         except (RunError, InputError) as error:
-            _record(plan, store, rounds, "failed", str(error))
+            _record(plan, store, loop, "failed", str(error))
         except (Exception, SystemExit) as error:
-            where = f"the server failed in round {rounds.round if rounds else 0}"
-            _record(plan, store, rounds, "failed", f"{where}: {error}\n{traceback.format_exc()}")
+            where = f"the server failed in round {loop.round if loop else 0}"
+            _record(plan, store, loop, "failed", f"{where}: {error}\n{traceback.format_exc()}")
         else:
-            _record(plan, store, rounds, "done")
+            _record(plan, store, loop, "done")
             checkpoints.clear()
 
 
@@ -72,48 +78,51 @@ def torch_threads(plan: Plan) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _advance(rounds: Rounds, checkpoints: Checkpoints) -> Iterator[Progress]:
-    total = rounds.setup.scenario.rounds
-    if checkpoints.restore(rounds):
-        yield Progress(rounds.round, total, note=f"resuming after round {rounds.round}")
+def _advance(loop: RoundLoop, checkpoints: Checkpoints) -> Iterator[Progress]:
+    total = loop.problem.scenario.rounds
+    if checkpoints.restore(loop):
+        yield Progress(loop.round, total, note=f"resuming after round {loop.round}")
     else:
-        rounds.prepare()
-    while rounds.round < total:
-        rounds.play()
-        if rounds.round < total and checkpoints.due(rounds.round):
-            with rounds.timed("checkpoint"):
-                checkpoints.save(rounds)
-        yield _progress(rounds)
+        loop.prepare()
+    while loop.round < total:
+        loop.play()
+        if loop.round < total and checkpoints.due(loop.round):
+            with loop.timed("checkpoint"):
+                checkpoints.save(loop)
+        yield _progress(loop)
+    method = loop.method
+    if loop.problem.scenario.server.acts and method.shares and not method.server_moments:
+        raise RunError("server.optimizer did nothing, since the method never called self.optimise")
 
 
-def _keep_model(plan: Plan, store: Store, clients: Clients, client: int, round: int) -> None:
+def _keep_model(plan: Plan, store: Store, executor: Executor, client: int, round: int) -> None:
     if plan.saves_models:
-        export.save_model(store, plan, client, clients.call("model", round, {client: ()})[client])
+        save_model(store, plan, client, executor.run(round, {client: GetModel()})[client])
 
 
-def _progress(rounds: Rounds) -> Progress:
+def _progress(loop: RoundLoop) -> Progress:
     def this_round(table: str) -> Iterator[dict]:
-        return takewhile(lambda row: row["round"] == rounds.round, reversed(ledger.tables[table]))
+        return takewhile(lambda row: row["round"] == loop.round, reversed(log.tables[table]))
 
-    ledger = rounds.ledger
+    log = loop.log
     return Progress(
-        rounds.round,
-        rounds.setup.scenario.rounds,
+        loop.round,
+        loop.problem.scenario.rounds,
         losses=by_task(row for row in this_round("metrics") if row["metric"] == "loss"),
         prototypes=sum(not row["pruned"] for row in this_round("prototypes")),
-        holdout_score=ledger.latest_score("holdout"),
+        holdout_score=log.latest_score("holdout"),
     )
 
 
 def _record(
-    plan: Plan, store: Store, rounds: Rounds | None, status: str, error: str | None = None
+    plan: Plan, store: Store, loop: RoundLoop | None, status: str, error: str | None = None
 ) -> None:
     row = run_row(plan, status, error=error)
-    if rounds is None:
+    if loop is None:
         return write_run(store, row, {})
-    ledger = rounds.ledger
-    row["seconds"] = sum(round["seconds"] for round in ledger.tables["rounds"])
+    log = loop.log
+    row["seconds"] = sum(round["seconds"] for round in log.tables["rounds"])
     if status == "done":
-        row["score"], row["holdout_score"] = map(ledger.final_score, ("test", "holdout"))
-        row["forgetting"] = ledger.forgetting()
-    return write_run(store, row, ledger.tables)
+        row["score"], row["holdout_score"] = map(log.final_score, ("test", "holdout"))
+        row["forgetting"] = log.forgetting()
+    return write_run(store, row, log.tables)

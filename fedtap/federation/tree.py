@@ -1,7 +1,7 @@
 """State as nested dicts and lists with tensors inside, and its file format."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         return {key: map_leaves(function, value) for key, value in tree.items()}
     if isinstance(tree, list | tuple):
         values = [map_leaves(function, value) for value in tree]
-        return values if isinstance(tree, list) else tuple(values)
+        return getattr(tree, "_make", type(tree))(values)  # a named tuple stays one
     return function(tree)
 
 
@@ -36,7 +36,7 @@ def _encode(node: Any, tensors: dict[str, Tensor]) -> Any:
         name = str(len(tensors))
         tensors[name] = node
         return {"tensor": name}
-    if isinstance(node, dict):  # as pairs, since JSON would turn number keys into text
+    if isinstance(node, Mapping):  # as pairs, since JSON would turn number keys into text
         return {"dict": [_encode(list(pair), tensors) for pair in node.items()]}
     if isinstance(node, list | tuple):
         values = [_encode(value, tensors) for value in node]

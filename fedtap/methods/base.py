@@ -11,27 +11,19 @@ from torch import Tensor
 
 from fedtap.data.curriculum import Curriculum
 from fedtap.data.settings import DataSettings
+from fedtap.methods.messages import STATISTICS, STEP, Message, Upload, Uploads, weighted_sum
 from fedtap.methods.settings import MethodSettings
+from fedtap.methods.vectors import combine
 from fedtap.models import batch_norm
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import Network, Output, seeded
+from fedtap.optimisers import server
+from fedtap.optimisers.settings import ServerSettings, TrainSettings
 from fedtap.tasks.base import Task
 
 if TYPE_CHECKING:
     from fedtap.models.backbone import Backbone
-
-Message = dict[str, Tensor]
-"""All that travels between a client and the server. Treat what you receive as read-only."""
-
-Pieces = Callable[[str, list[int]], Iterator[tuple[slice, list[Tensor]]]]
-"""Reads a part's trained weights from some clients: where each piece lies, and each client's."""
-
-STEP = ".step"
-"""A download named `PART.step` is added to the weights with which the client began the round."""
-
-STATISTICS = ".statistics"
-"""`PART.statistics` holds the running means and variances of that part's batch norm."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +47,8 @@ class Federation:
     """The server's images of the classes in a mask, as this network takes them."""
     is_due: Callable[[int, int], bool] = lambda client, round: True
     """Whether a client is meant to take part in a round. One that drops out of it still is."""
+    train: TrainSettings = field(default_factory=TrainSettings)
+    server: ServerSettings = field(default_factory=ServerSettings)
 
 
 class Client(Protocol):
@@ -69,7 +63,7 @@ class Client(Protocol):
     learners: dict[str, Learner]
     """By the names in `Method.tracks`."""
     start: dict[str, Tensor]
-    """The shared parts as they were when this round's training began."""
+    """The shared parts as they were when this round's training began. Clients may share them."""
     memory: dict[str, Tensor]
     """The method's own state on this client. It is checkpointed, and never sent."""
 
@@ -77,8 +71,12 @@ class Client(Protocol):
     def learner(self) -> Learner:
         """The first track, whose parts are shared."""
 
-    def batches(self) -> Iterator[Batch]:
-        """This round's data; the same again on every call."""
+    @property
+    def steps(self) -> int:
+        """How many `batches` there are."""
+
+    def batches(self, epochs: int | None = None) -> Iterator[Batch]:
+        """This round's data, or that many passes over it; the same again on every call."""
 
 
 @dataclass
@@ -99,8 +97,8 @@ class Method:
     `client.memory` on a client.
     """
 
-    Options: ClassVar[Any] = MethodSettings
-    """A method adds its own keys under `method` by extending this."""
+    class Options(MethodSettings):
+        """A method adds its own keys under `method` by extending this."""
 
     shares: tuple[str, ...] = ()
     """The parts of the network that leave a client. All others are private."""
@@ -110,14 +108,12 @@ class Method:
     """Whether the batch-norm statistics that training changes travel with the shared parts."""
     tracks: ClassVar[tuple[str, ...]] = ("main",)
     """The networks that a client trains. The first is exchanged and the last is scored."""
-    keeps_start: ClassVar[bool] = True
-    """Whether `client.start` must last beyond the upload, as a `PART.step` download needs."""
-    borrows_start: ClassVar[bool] = False
-    """Whether a `PART` download serves, uncopied, as `client.start`. It is not inherited."""
+    resets_optimizer: ClassVar[bool] = False
+    """What `train.reset_optimizer` is if it is unset."""
+    needs: ClassVar[str | None] = None
+    """`stages` or `label maps`, if it cannot do without them."""
     pooled: ClassVar[bool] = False
     """Whether, instead of all this, clients pool their data and train one model together."""
-    needs_stages: ClassVar[bool] = False
-    """Whether it applies to class-incremental scenarios alone."""
 
     def __init__(self, options: Any, federation: Federation) -> None:
         self.options = options
@@ -125,6 +121,10 @@ class Method:
         self.state: dict[str, Any] = {}
         """Tensors, numbers and text, in lists and dicts."""
         self.observation = Observation()
+        self.server_moments: dict[str, dict[str, Tensor]] = {}
+        """The state of the server's optimiser, by part and owner."""
+        self.arrived: Mapping[int, Upload] = {}
+        """During `aggregate`, the uploads as they came."""
 
     def check(self) -> None:
         """Raise an `InputError` if this run cannot work. Called before Ray starts."""
@@ -153,18 +153,38 @@ class Method:
         """Downloads before training. `arrivals` did not take part in the round before."""
         return {client: self.welcome(client) for client in arrivals}
 
-    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
         """Turn the participants' uploads, at least one and in client order, into downloads."""
         return {}
 
-    @property
-    def takes_pieces(self) -> bool:
-        """Whether `aggregate_pieces` may stand in for `upload` and `aggregate`."""
-        return False
+    def data_shares(self, uploads: Uploads) -> list[float]:
+        """Each of these clients' part of the images that they trained on."""
+        weights = [self.arrived.get(client, Upload).weight for client in uploads]
+        return np.divide(weights, sum(weights)).tolist()
 
-    def aggregate_pieces(self, participants: Sequence[int], read: Pieces) -> dict[int, Message]:
-        """`aggregate` to the same bits, in a round whose uploads are too large to hold at once."""
-        raise NotImplementedError
+    def average(self, name: str, uploads: Uploads) -> Tensor:
+        """The mean of the tensor of this name in these uploads, by their weights."""
+        return weighted_sum(self.data_shares(uploads), list(uploads.values()), name)
+
+    def average_statistics(self, part: str, uploads: Uploads) -> Message:
+        """The download that gives a part these clients' mean batch-norm statistics, if any."""
+        found = [self.arrived.get(client, Upload).statistics for client in uploads]
+        if part not in found[0]:
+            return {}
+        return {part + STATISTICS: combine(self.data_shares(uploads), [s[part] for s in found])}
+
+    @final
+    def optimise(
+        self, part: str, update: Tensor, owner: object = None, clients: Sequence[int] = ()
+    ) -> Tensor:
+        """The step that `server.optimizer` makes of a part's merged update.
+
+        If there are several copies of the part, say whose this is: each `owner` has its own
+        momentum. If the update is merged from only some `clients`, name them.
+        """
+        lengths = [self.arrived[c].length for c in clients or self.arrived if c in self.arrived]
+        moments = self.server_moments.setdefault(f"{part} of {owner}", {})
+        return server.step(self.federation.server, update, moments, self.initial, part, lengths)
 
     # On a client
 
@@ -203,15 +223,4 @@ class Method:
 
     def upload(self, client: Client) -> Message:
         """Each shared part's update ΔW: trained minus round-start weights (FedTAP's Eq. 1)."""
-        updates = {part: client.learner.weights[part] - client.start[part] for part in self.shares}
-        return updates | self.statistics(client)
-
-    @final
-    def statistics(self, client: Client) -> Message:
-        """The batch-norm statistics that a client uploads, if any."""
-        network = client.learner.network.train()
-        return {
-            part + STATISTICS: batch_norm.statistics(module)
-            for part in (self.shares if self.shares_statistics else ())
-            if batch_norm.is_trained(module := network.get_submodule(part))
-        }
+        return {part: client.learner.weights[part] - client.start[part] for part in self.shares}

@@ -3,12 +3,13 @@
 from functools import partial
 
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from fedtap.methods.base import Client, Message
+from fedtap.methods.base import Client
 from fedtap.methods.blocks.proximal import proximal
 from fedtap.methods.fedavg import FedAvgEncoder
-from fedtap.methods.settings import DittoSettings
+from fedtap.methods.messages import Message
 from fedtap.models.learner import Batch
 from fedtap.models.network import Output
 
@@ -16,8 +17,11 @@ from fedtap.models.network import Output
 class Ditto(FedAvgEncoder):
     """The shared track is `fedavg-encoder`. The personal one is scored, and never leaves."""
 
-    Options = DittoSettings
-    options: DittoSettings
+    class Options(FedAvgEncoder.Options):
+        strength: NonNegativeFloat = 0.001
+        """λ, in (λ/2)‖v − e⁰‖²."""
+
+    options: Options
     tracks = ("shared", "personal")
 
     def receive(self, client: Client, message: Message) -> None:

@@ -9,13 +9,15 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from pydantic import NonNegativeFloat
 from scipy.optimize import minimize
 from torch import Tensor
 
-from fedtap.methods.base import STEP, Message
+from fedtap.methods.messages import STEP, Message, Uploads
 from fedtap.methods.personalised import Personalised
-from fedtap.methods.settings import FedHCA2Settings
-from fedtap.methods.vectors import combine, dot, gram, mean
+from fedtap.methods.vectors import combine, gram
+from fedtap.models.flat import dot
+from fedtap.settings import Share
 
 GUARD = 1e-8
 MOMENTUM, WEIGHT_DECAY = 0.9, 1e-4
@@ -59,8 +61,14 @@ def cross_attention(updates: Sequence[Tensor], tensors: Sequence[slice]) -> list
 class FedHCA2(Personalised):
     """Clients train plainly and stay personalised."""
 
-    Options = FedHCA2Settings
-    options: FedHCA2Settings
+    class Options(Personalised.Options):
+        c: NonNegativeFloat = 0.4
+        """How far U may turn from the mean update."""
+        alpha: Share = 0.1
+        beta: Share = 0.1
+        hyper_lr: NonNegativeFloat = 0.01
+
+    options: Options
     shares = ("encoder", "decoder")
 
     def prepare(self) -> None:
@@ -72,7 +80,7 @@ class FedHCA2(Personalised):
         self.state["momentum"] = torch.zeros_like(self.state["hyper"])
         self.state["previous"] = {"round": 0, "averse": None, "attended": {}}
 
-    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
         self._learn(round, uploads)
         encoders, decoders = ([up[part] for up in uploads.values()] for part in self.shares)
         averse = combine(conflict_averse(gram(encoders), self.options.c), encoders)
@@ -83,18 +91,19 @@ class FedHCA2(Personalised):
         tasks, downloads = self.federation.client_tasks, {}
         for task in dict.fromkeys(tasks[client] for client in uploads):
             members = [client for client in uploads if tasks[client] == task]
-            common = mean([uploads[client]["encoder"] for client in members])
+            common = self.average("encoder", {client: uploads[client] for client in members})
             for client in members:
                 alpha, *betas = self.state["hyper"][client].tolist()
-                encoder = common.add(averse, alpha=alpha)
+                encoder = self.optimise("encoder", common.add(averse, alpha=alpha), client, members)
                 decoder = uploads[client]["decoder"].clone()
                 for where, beta in zip(self._layers, betas, strict=True):
                     decoder[where].add_(attended[client][where], alpha=beta)
+                decoder = self.optimise("decoder", decoder, client)
                 self.state["offsets"][client].add_(encoder)
                 downloads[client] = {"encoder" + STEP: encoder, "decoder" + STEP: decoder}
         return downloads
 
-    def _learn(self, round: int, uploads: dict[int, Message]) -> None:
+    def _learn(self, round: int, uploads: Uploads) -> None:
         """One SGD step, with the negated new update as the gradient of the last aggregation."""
         previous = self.state["previous"]
         for client, upload in uploads.items():

@@ -1,11 +1,11 @@
 """FedProx (Li et al., 2020): FedAvg whose clients are held near the round's global weights."""
 
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from fedtap.methods.base import Client
 from fedtap.methods.blocks.proximal import drift
 from fedtap.methods.fedavg import FedAvg
-from fedtap.methods.settings import FedProxSettings
 from fedtap.models.learner import Batch
 from fedtap.models.network import Output
 
@@ -13,8 +13,10 @@ from fedtap.models.network import Output
 class FedProx(FedAvg):
     """Adds (μ/2)‖θ − θ⁰‖² over the encoder and the decoder."""
 
-    Options = FedProxSettings
-    options: FedProxSettings
+    class Options(FedAvg.Options):
+        mu: NonNegativeFloat = 0.001
+
+    options: Options
 
     def penalty(self, client: Client, batch: Batch, output: Output) -> Tensor:
         return self.options.mu * drift(client.learner, client.start)

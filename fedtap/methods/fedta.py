@@ -6,14 +6,15 @@ from typing import Any, Self, cast
 
 import torch
 import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from fedtap.errors import InputError
-from fedtap.methods.base import Client, Federation, Message
+from fedtap.methods.base import Client, Federation
 from fedtap.methods.blocks.pool import KeyValuePool
 from fedtap.methods.blocks.prototypes import choose, contrastive, no_choices
 from fedtap.methods.fedavg import Averaging
-from fedtap.methods.settings import FedTASettings
+from fedtap.methods.messages import Message, Uploads
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network, Output
 
@@ -74,11 +75,27 @@ class AnchoredNetwork(Network):
 class FedTA(Averaging):
     """Averages the encoder and the enhancement pool, and selects one prototype per task."""
 
-    Options = FedTASettings
-    options: FedTASettings
-    reports = ("prototype",)
+    class Options(Averaging.Options):
+        freeze_encoder: bool = False
+        vectors: PositiveInt = 10
+        """In the input enhancement pool."""
+        anchors: PositiveInt = 100
+        temperature: PositiveFloat = 0.2
+        contrastive_weight: NonNegativeFloat = 1.0
+        key_weight: NonNegativeFloat = 0.1
+        threshold: float = 0.25
+        """A prototype freezes once its mean similarity is this low."""
+        freeze_after: PositiveInt = 4
+        """It also freezes after this many rounds of its task."""
 
-    def __init__(self, options: FedTASettings, federation: Federation) -> None:
+        def idle(self) -> dict[str, str]:
+            return self.idle_if("contrastive_weight", not self.contrastive_weight, "temperature")
+
+    options: Options
+    reports = ("prototype",)
+    needs = "label maps"
+
+    def __init__(self, options: Options, federation: Federation) -> None:
         super().__init__(options, federation)
         self.shares = ("enhancement",) if options.freeze_encoder else ("encoder", "enhancement")
 
@@ -92,7 +109,7 @@ class FedTA(Averaging):
     def welcome(self, client: int) -> Message:
         return super().welcome(client) | self._news(client, list(self.state["prototypes"]))
 
-    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
         downloads = super().aggregate(round, uploads)
         offers: dict[str, list[Tensor]] = {}
         for client, upload in uploads.items():

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from fedtap.errors import InputError
-from fedtap.methods.base import Client, Message
+from fedtap.methods.base import Client
 from fedtap.methods.blocks import concepts, text
 from fedtap.methods.blocks.anchoring import (
     Head,
@@ -20,8 +21,7 @@ from fedtap.methods.blocks.anchoring import (
 from fedtap.methods.blocks.distillation import Teacher
 from fedtap.methods.blocks.generator import Generator, moments, statistics_loss
 from fedtap.methods.fedavg import Averaging
-from fedtap.methods.settings import LANDERSettings
-from fedtap.methods.vectors import mean
+from fedtap.methods.messages import Message, Uploads
 from fedtap.models.encoder import Encoder
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network, Output
@@ -33,10 +33,23 @@ ANCHORS, PROJECTION = "anchors/", "projection/"
 class LANDER(Averaging):
     """Averages encoders, and projections within each task. Synthetic image i is of task i mod T."""
 
-    Options = LANDERSettings
-    options: LANDERSettings
+    class Options(Averaging.Options):
+        text_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+        radius: PositiveFloat = 0.015
+        bounding_weight: NonNegativeFloat = 5.0
+        replay_weight: NonNegativeFloat = 1.0
+        temperature: PositiveFloat = 2.0
+        images: PositiveInt = 256
+        image_size: PositiveInt = 128
+        """Of synthetic images, or `data.size` where that is smaller."""
+        generator_batch: PositiveInt = 32
+        generator_steps: PositiveInt = 40
+        warm_up_batches: NonNegativeInt = 2
+
+    options: Options
     shares = ("encoder", "projection")
-    reports = ("statistics",)
+    reports = ("moments",)
+    needs = "label maps"
 
     def check(self) -> None:
         for name, task in self.federation.tasks.items():
@@ -80,8 +93,8 @@ class LANDER(Averaging):
             client: downloads.get(client, {}) | self._lacking(client) for client in participants
         }
 
-    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
-        self.state["statistics"] = mean([upload["statistics"] for upload in uploads.values()])
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
+        self.state["moments"] = self.average("moments", uploads)
         self.state["trained"] |= {self.federation.client_tasks[client]: round for client in uploads}
         return super().aggregate(round, uploads)
 
@@ -122,7 +135,7 @@ class LANDER(Averaging):
         maps, at = encode(encoder, images), level(encoder)
         cells = concepts.at_centres(labels, maps[at].shape[2:], encoder.strides[at])
         surprise, bounding = label_losses(heads, maps[at], cells, options.radius)
-        unlike = statistics_loss(maps, self.state["statistics"])
+        unlike = statistics_loss(maps, self.state["moments"])
         return unlike + CLASS_WEIGHT * surprise + options.bounding_weight * bounding
 
     def _heads(self, held: Message, images: Tensor) -> list[Head]:
@@ -162,7 +175,7 @@ class LANDER(Averaging):
     def penalty(self, client: Client, batch: Batch, output: Output) -> Tensor:
         memory, network = client.memory, client.learner.network
         current = moments([map_.detach() for map_ in output.features])
-        memory["statistics"] = memory.get("statistics", current).lerp(current, STATISTICS_MOMENTUM)
+        memory["moments"] = memory.get("moments", current).lerp(current, STATISTICS_MOMENTUM)
 
         at, anchors = level(network.encoder), memory[ANCHORS + client.task_name]
         f = network.get_submodule("projection")(output.features[at].float().movedim(1, -1))
@@ -183,4 +196,4 @@ class LANDER(Averaging):
         return replay_loss(heads, student, teacher, self.options.radius, self.options.temperature)
 
     def upload(self, client: Client) -> Message:
-        return super().upload(client) | {"statistics": client.memory["statistics"]}
+        return super().upload(client) | {"moments": client.memory["moments"]}

@@ -1,13 +1,13 @@
 """MaT-FL (Cai et al., 2023): encoders are averaged within groups found anew every round."""
 
+from pydantic import PositiveInt
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import squareform
 from torch import Tensor
 
-from fedtap.methods.base import Message
+from fedtap.methods.messages import Message, Uploads
 from fedtap.methods.personalised import Personalised
-from fedtap.methods.settings import MaTFLSettings
-from fedtap.methods.vectors import gram, mean
+from fedtap.methods.vectors import gram
 
 ROUNDING = 1e-12
 """A squared deviation below this share of the squared offsets counts as zero."""
@@ -28,23 +28,21 @@ def cluster(distances: Tensor, groups: int) -> list[int]:
 
 
 class MaTFL(Personalised):
-    """Decoders stay local, and a client that is alone in its group downloads nothing."""
+    """Decoders stay local, and a client that is alone in its group keeps its encoder."""
 
-    Options = MaTFLSettings
-    options: MaTFLSettings
+    class Options(Personalised.Options):
+        groups: PositiveInt = 2
+        """K."""
 
-    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+    options: Options
+
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
         self.follow(uploads)
-        if len(uploads) <= self.options.groups:
-            return {}
-        labels = cluster(cosine_distances(gram(self.offsets(uploads))), self.options.groups)
+        labels = list(range(len(uploads)))
+        if len(uploads) > self.options.groups:
+            labels = cluster(cosine_distances(gram(self.offsets(uploads))), self.options.groups)
         downloads: dict[int, Message] = {}
-        for group in range(self.options.groups):
+        for group in sorted(set(labels)):
             members = [c for c, label in zip(uploads, labels, strict=True) if label == group]
-            if len(members) > 1:
-                average = mean(self.offsets(members))
-                for offset in self.offsets(members):
-                    offset.copy_(average)
-                average += self.initial["encoder"]
-                downloads |= {client: {"encoder": average} for client in members}
+            downloads |= self.unite({client: uploads[client] for client in members})
         return downloads

@@ -7,12 +7,13 @@ common start. Clients descend it by gradient steps, each with the others held fi
 from collections.abc import Sequence
 
 import torch
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from fedtap.methods.base import Client, Message
+from fedtap.methods.base import Client
 from fedtap.methods.blocks.proximal import proximal
+from fedtap.methods.messages import Message, Uploads
 from fedtap.methods.personalised import Personalised
-from fedtap.methods.settings import MOCHASettings
 from fedtap.methods.vectors import combine, gram
 from fedtap.models.learner import Batch
 from fedtap.models.network import Output
@@ -28,8 +29,13 @@ def relationship(products: Tensor, ridge: float) -> Tensor:
 class MOCHA(Personalised):
     """Weights are never averaged: each client is pulled towards a centre that Ω gives it."""
 
-    Options = MOCHASettings
-    options: MOCHASettings
+    class Options(Personalised.Options):
+        strength: NonNegativeFloat = 0.01
+        """λ times the number of participants."""
+        ridge: PositiveFloat = 0.001
+        """ε, as a share of the offsets' mean squared length."""
+
+    options: Options
 
     def open_round(
         self, round: int, participants: Sequence[int], arrivals: Sequence[int]
@@ -44,9 +50,9 @@ class MOCHA(Personalised):
             downloads.setdefault(client, {}).update(centre=centre, pull=pull)
         return downloads
 
-    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
         self.follow(uploads)
-        return {}
+        return {c: self.unite({c: upload}).get(c, {}) for c, upload in uploads.items()}
 
     def penalty(self, client: Client, batch: Batch, output: Output) -> Tensor:
         return client.memory["pull"] * proximal(client.learner, "encoder", client.memory["centre"])

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from fedtap.methods.base import Message, Method
-from fedtap.methods.vectors import mean
+from fedtap.methods.base import Method
+from fedtap.methods.messages import Message, Uploads
+from fedtap.methods.vectors import combine, mean
 
 
 class Personalised(Method):
@@ -25,10 +26,25 @@ class Personalised(Method):
         """Change them in place."""
         return [self.state["offsets"][client] for client in clients]
 
-    def follow(self, uploads: dict[int, Message]) -> None:
+    def follow(self, uploads: Uploads) -> None:
         """Move each offset as local training has moved the encoder."""
         for client, upload in uploads.items():
             self.state["offsets"][client].add_(upload["encoder"])
+
+    def unite(self, uploads: Uploads) -> dict[int, Message]:
+        """After `follow`: give these clients their mean encoder, with their updates optimised."""
+        acts, shares = self.federation.server.acts, self.data_shares(uploads)
+        if len(uploads) == 1 and not acts:
+            return {}
+        common = combine(shares, self.offsets(uploads))
+        if acts:
+            update = self.average("encoder", uploads)
+            steps = [self.optimise("encoder", update, client, list(uploads)) for client in uploads]
+            common += combine(shares, steps) - update
+        for offset in self.offsets(uploads):
+            offset.copy_(common)
+        common += self.initial["encoder"]
+        return {client: {"encoder": common} for client in uploads}
 
     def open_round(
         self, round: int, participants: Sequence[int], arrivals: Sequence[int]

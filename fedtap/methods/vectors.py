@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from fedtap.methods import threads
+from fedtap import threads
+from fedtap.models.flat import CHUNK
 
-CHUNK = 1 << 16
 CACHED = 1 << 18
 """A sum is built this many numbers at a time, so that they stay in the cache between terms."""
 THREADED = 1 << 22
@@ -15,18 +15,17 @@ THREADED = 1 << 22
 
 
 def combine(
-    weights: Tensor | Sequence[float], vectors: Sequence[Tensor], origin: Tensor | None = None
+    weights: Tensor | Sequence[float], vectors: Sequence[Tensor], out: Tensor | None = None
 ) -> Tensor:
-    """Σ weight·(vector − origin), summed in order."""
-    total = torch.empty_like(vectors[0], memory_format=torch.contiguous_format)
+    """Σ weight·vector, summed in order."""
+    total = vectors[0].new_empty(vectors[0].shape) if out is None else out
     terms = [(float(w), vector.flatten()) for w, vector in zip(weights, vectors, strict=True) if w]
 
     def fill(first: int) -> None:
         piece = slice(first, first + CACHED)
         result = total.view(-1)[piece].zero_()
         for weight, vector in terms:
-            term = vector[piece] if origin is None else vector[piece] - origin[piece]
-            result.add_(term, alpha=weight)
+            result.add_(vector[piece], alpha=weight)
 
     threads.each(fill, range(0, total.numel(), CACHED), total.numel() > THREADED)
     return total
@@ -42,14 +41,8 @@ def mix(weights: Tensor, vectors: Sequence[Tensor]) -> list[Tensor]:
     return list(mixed)
 
 
-def mean(vectors: Sequence[Tensor], origin: Tensor | None = None) -> Tensor:
-    return combine([1 / len(vectors)] * len(vectors), vectors, origin)
-
-
-def dot(one: Tensor, other: Tensor) -> float:
-    """Unlike a BLAS product, it rounds the same wherever in memory the vectors lie."""
-    pairs = zip(one.split(CHUNK), other.split(CHUNK), strict=True)
-    return sum(float((a * b).sum()) for a, b in pairs)
+def mean(vectors: Sequence[Tensor]) -> Tensor:
+    return combine([1 / len(vectors)] * len(vectors), vectors)
 
 
 def gram(vectors: Sequence[Tensor]) -> Tensor:

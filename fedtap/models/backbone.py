@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fedtap.errors import InputError
-from fedtap.models.linear import speed_up_linear_layers
 from fedtap.models.timm_encoder import creating, renormalisation
 
 FAMILIES = ["vision_transformer"]
@@ -41,7 +40,6 @@ class Backbone(nn.Module):
         patch = self.body.patch_embed.patch_size
         if size[0] % patch[0] or size[1] % patch[1]:
             raise InputError(f"data.size={list(size)}: {name} needs multiples of {patch[0]}")
-        speed_up_linear_layers(self.body)
         self.width, self.depth = self.body.embed_dim, len(self.body.blocks)
         for key, value in renormalisation(self.body).items():
             self.register_buffer(key, value)

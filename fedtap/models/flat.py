@@ -3,6 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+CHUNK = 1 << 16
+
+
+def dot(one: Tensor, other: Tensor) -> float:
+    """Unlike a BLAS product, it rounds the same wherever in memory the vectors lie."""
+    pairs = zip(one.flatten().split(CHUNK), other.flatten().split(CHUNK), strict=True)
+    return sum(float((a * b).sum()) for a, b in pairs)
+
 
 class FlatWeights:
     """Moves the weights into `vector`, part after part, and leaves the network viewing it.
@@ -32,6 +40,12 @@ class FlatWeights:
         for name, parameter in self._parameters.items():
             parameter.data = self._view(vector, name).copy_(parameter.data)
         self.vector = vector.requires_grad_()
+
+    def view(self, vector: Tensor) -> None:
+        """Make this vector the network's weights, without copying it."""
+        self.vector = vector.detach().requires_grad_()
+        for name, parameter in self._parameters.items():
+            parameter.requires_grad_().data = self._view(vector, name)
 
     def __getitem__(self, part: str) -> Tensor:
         """A view of one part's current values, outside autograd."""

@@ -1,49 +1,75 @@
 """A network at work on its task."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from fedtap.models.flat import FlatWeights
 from fedtap.models.network import Network, Output
-from fedtap.models.optimiser import AdamW
 from fedtap.tasks.base import Task
 
 
 class Batch(NamedTuple):
-    images: Tensor
+    images: Any
     target: Tensor
 
 
 Penalty = Callable[[Batch, Output], Tensor | None]
+Optimiser = Callable[[Tensor, Tensor, dict[str, Tensor], float], None]
+"""Takes one step, in place, given the weights, their gradient, its own state and the rate."""
 
 
 class Trainable:
-    """A module's flat weights with their optimiser, whose moments last from round to round."""
+    """A module's flat weights with their optimiser. It can take on any state of its own shape."""
 
-    def __init__(self, module: nn.Module, weight_decay: float) -> None:
-        self._module = module
-        self.weights = FlatWeights(module)
-        self.optimiser = AdamW(self.weights.vector, weight_decay)
+    def __init__(self, module: nn.Module, optimiser: Optimiser) -> None:
+        self.weights, self._optimiser = FlatWeights(module), optimiser
+        self.moments: dict[str, dict[str, Tensor]] = {}
+        """The optimiser's state, for each part that is trained apart or, under "", for all."""
+        untrained = [*module.named_buffers(), *module.named_parameters()]
+        self._buffers = {
+            name: (module.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2])
+            for name, tensor in untrained
+            if not tensor.requires_grad and not name.startswith(getattr(module, "borrowed", ()))
+        }
 
-    def state(self) -> dict[str, Tensor]:
+    def state(self) -> dict[str, Any]:
         """Views of everything that training changes."""
-        tensors = self._module.state_dict().items()
-        return self.optimiser.state() | {n: t for n, t in tensors if n not in self.weights.tensors}
+        buffers = {name: getattr(*place).detach() for name, place in self._buffers.items()}
+        return {
+            "weights": self.weights.vector.detach(),
+            "moments": self.moments,
+            "buffers": buffers,
+        }
 
-    def load_state(self, state: dict[str, Tensor]) -> None:
-        for name, tensor in self.state().items():
-            tensor.copy_(state[name])
+    def load_state(self, state: dict[str, Any]) -> None:
+        """Nothing is copied: from here on, training changes these very tensors."""
+        self.weights.view(state["weights"])
+        self.moments = state["moments"]
+        for name, place in self._buffers.items():
+            getattr(*place).data = state["buffers"][name]
+
+    def step(self, gradient: Tensor, rate: float, part: str = "", decay: float = 0) -> None:
+        """`gradient` is of all weights. `decay` times the weights is added to it."""
+        where = self.weights.parts[part] if part else slice(None)
+        weights, gradient = self.weights.vector.detach()[where], gradient[where]
+        if decay:
+            gradient.add_(weights, alpha=decay)
+        self._optimiser(weights, gradient, self.moments.setdefault(part, {}), rate)
 
 
 class Predictor:
     def __init__(self, network: Network, task: Task, mixed: bool) -> None:
         self.network, self.task, self.mixed = network, task, mixed
 
+    @property
+    def device(self) -> torch.device:
+        return self.network.task.device
+
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.network.task.device.type, torch.bfloat16, enabled=self.mixed)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Output]:
         """The weighted task loss, in float32, and the output behind it."""
@@ -60,24 +86,36 @@ class Predictor:
 
 
 class Learner(Predictor, Trainable):
-    def __init__(self, network: Network, task: Task, weight_decay: float, mixed: bool) -> None:
+    def __init__(self, network: Network, task: Task, mixed: bool, optimiser: Optimiser) -> None:
         Predictor.__init__(self, network, task, mixed)
-        Trainable.__init__(self, network, weight_decay)
-
-    def state(self) -> dict[str, Tensor]:
-        return {n: t for n, t in super().state().items() if not n.startswith(self.network.borrowed)}
+        Trainable.__init__(self, network, optimiser)
 
     def fit(self, batches: Iterable[Batch], rate: float, penalty: Penalty | None = None) -> float:
         """Take one step per batch, and return the mean weighted task loss, without the penalty."""
-        self.network.train()
-        gradient = self.weights.attach_gradient()
-        losses = []
-        for batch in batches:
+
+        def losses(batch: Batch) -> tuple[Tensor, Tensor | None]:
             loss, output = self.loss(batch)
-            extra = penalty(batch, output) if penalty else None
-            (loss if extra is None else loss + extra).backward()
-            self.optimiser.step(gradient, rate)
+            return loss, penalty(batch, output) if penalty else None
+
+        return self.descend(batches, rate, losses)
+
+    def descend(
+        self,
+        batches: Iterable[Batch],
+        rate: float,
+        losses: Callable[[Batch], tuple[Tensor, Tensor | None]],
+        parts: Sequence[str] = ("",),
+        decay: float = 0,
+    ) -> float:
+        """`fit` with a loss and a penalty of your own and, if you name some, these parts alone."""
+        self.network.train()
+        gradient, values = self.weights.attach_gradient(), []
+        for batch in batches:
+            loss, penalty = losses(batch)
+            (loss if penalty is None else loss + penalty).backward()
+            for part in parts:
+                self.step(gradient, rate, part, decay)
             gradient.zero_()
-            losses.append(loss.detach())
+            values.append(loss.detach())
         self.weights.release_gradient()
-        return torch.stack(losses).mean().item()
+        return torch.stack(values).mean().item()

@@ -4,28 +4,27 @@ torch gives matrix products to MKL, which leaves out AVX-512 on AMD, and convolu
 which does not. A linear layer is a 1×1 convolution.
 """
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 FEWEST_ROWS = 128
 """With fewer, rearranging the weights costs more than oneDNN saves."""
 
 
-class ConvolvedLinear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        rows = x.numel() // self.in_features
-        if not x.is_cpu or rows < FEWEST_ROWS or torch.is_autocast_enabled("cpu"):
-            return super().forward(x)
-        image = x.reshape(1, rows, 1, self.in_features).permute(0, 3, 1, 2)
-        kernel = self.weight.view(self.out_features, 1, 1, self.in_features).permute(0, 3, 1, 2)
-        # Dilating one tap changes nothing, but without it torch would use MKL again.
-        output = F.conv2d(image, kernel, self.bias, dilation=2)
-        return output.permute(0, 2, 3, 1).reshape(*x.shape[:-1], self.out_features)
+def fast_linear_layers(wanted: bool) -> AbstractContextManager:
+    """Inside, on the CPUs where it helps, linear layers are computed so. No module is changed."""
+    return _Convolving() if wanted and mkl_holds_back() else nullcontext()
 
 
+@cache
 def mkl_holds_back() -> bool:
     info = Path("/proc/cpuinfo")
     is_wide = (
@@ -34,18 +33,19 @@ def mkl_holds_back() -> bool:
     return is_wide and info.exists() and "AuthenticAMD" in info.read_text()
 
 
-def speed_up_linear_layers(model: nn.Module) -> None:
-    """In place, on the CPUs where it helps. Weights and their names stay."""
-    if mkl_holds_back():
-        _recast(model, nn.Linear, ConvolvedLinear)
+class _Convolving(TorchFunctionMode):
+    def __torch_function__(
+        self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        return (_linear if function is F.linear else function)(*args, **kwargs or {})
 
 
-def restore_linear_layers(model: nn.Module) -> None:
-    """torch's tools for scripting, export and quantisation know only the plain kind."""
-    _recast(model, ConvolvedLinear, nn.Linear)
-
-
-def _recast(model: nn.Module, old: type, new: type) -> None:
-    for module in model.modules():
-        if type(module) is old:
-            module.__class__ = new
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    rows, is_plain = input.shape[:-1].numel(), weight.ndim == 2 and weight.dtype == torch.float32
+    if rows < FEWEST_ROWS or not (input.is_cpu and is_plain) or torch.is_autocast_enabled("cpu"):
+        return F.linear(input, weight, bias)
+    image = input.reshape(1, rows, 1, -1).permute(0, 3, 1, 2)
+    kernel = weight.reshape(len(weight), 1, 1, -1).permute(0, 3, 1, 2)
+    # Dilating one tap changes nothing, but without it torch would use MKL again.
+    output = F.conv2d(image, kernel, bias, dilation=2)
+    return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], len(weight))

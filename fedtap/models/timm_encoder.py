@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from fedtap.errors import InputError
 from fedtap.models.encoder import Encoder
-from fedtap.models.linear import speed_up_linear_layers
 from fedtap.models.settings import SMALL
 
 ANY_SIZE: dict[str, dict[str, Any]] = {
@@ -33,7 +32,6 @@ class TimmEncoder(Encoder):
         with creating(name):
             options = _size_options(name, size)
             self.body = timm.create_model(name, pretrained, features_only=True, **options)
-        speed_up_linear_layers(self.body)
         self.pretrained = pretrained
         self.channels = self.body.feature_info.channels()
         self.strides = self.body.feature_info.reduction()

@@ -12,9 +12,9 @@ from fedtap.provenance.settings import is_plugin, split_plugin
 
 PACKAGE = Path(__file__).parents[1]
 COMPUTE_NOTHING = (
-    *("analysis", "api", "cli", "cluster", "commands", "config", "errors", "provenance"),
-    *("registry", "results", "sweeps"),
-    *("federation.checkpoint", "federation.export", "federation.record"),
+    *("analysis", "api", "cli", "cluster", "commands", "config.scenario", "errors", "provenance"),
+    *("config.settings", "registry", "results", "sweeps"),
+    *("federation.checkpoint", "federation.saved_model", "federation.record"),
 )
 """The parts of fedtap at which the following of imports stops."""
 

@@ -101,8 +101,8 @@ def _leaves(group: Config, prefix: str) -> Iterator[tuple[str, str]]:
 
 @cache
 def _placement_keys() -> list[tuple[str, ...]]:
+    from fedtap.config.scenario import Scenario
     from fedtap.data.files import FileSource  # `import fedtap` does not wait for these
-    from fedtap.federation.scenario import Scenario
     from fedtap.settings import Placement, Settings
 
     def tagged(group: type[Settings], *path: str) -> Iterator[tuple[str, ...]]:

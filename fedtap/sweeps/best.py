@@ -16,7 +16,7 @@ from fedtap.results.load import Results
 from fedtap.results.schema import FORMAT_VERSION
 from fedtap.sweeps.search import Planning, Search
 
-TUNED = ("method", "train.lr", "train.weight_decay")
+TUNED = ("method", "train.lr", "train.weight_decay", "server.lr")
 """Runs that differ in these keys are rivals, whether or not a sweep has varied them."""
 
 

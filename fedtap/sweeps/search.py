@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from fedtap.config.scenario import Scenario
 from fedtap.federation.plan import Device, Plan
-from fedtap.federation.scenario import Scenario
 from fedtap.results.tables import Row
 from fedtap.sweeps.space import Point, Space
 

@@ -167,7 +167,9 @@ def test_stages_lead_with_what_their_score_is(made_up, version, first, scope, sc
     values = {"accuracy": 90, "seen_accuracy": 40, "score": score}
     values |= {f"{name}_aware": value + 1 for name, value in values.items()}
     rows = [row | {"metric": name, "value": value} for name, value in values.items()]
-    results = made_up(run(score, {"stages.count": 1}, metrics=rows, format_version=version))
+    results = made_up(
+        run(score, {"stages.count": 1, "rounds": 1}, metrics=rows, format_version=version)
+    )
     assert f"{score}.00 on the test images of {scope}" in lead(results)
     assert analysis.retention(results)[["column", "mean"]].values[0].tolist() == [first, score]
     assert analysis.figures.stages(results).axes[0].get_title("left") == first

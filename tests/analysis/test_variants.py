@@ -49,7 +49,7 @@ def test_a_methods_own_defaults_stay_out_of_its_name(made_up):
 
 def test_a_key_that_fedtap_gained_later_counts_as_its_default(made_up):
     earlier = {"set": {"method.name": "local"}, "code_fingerprint": "earlier"}
-    gained = {"train.clock": "global", "train.more": 1, "server.lr": 1, "data.more": 1}
+    gained = {"train.clock": "global", "train.more": 1, "server.optimizer": "plain", "data.more": 1}
     results = made_up(earlier, {"set": gained})
     assert names(results) == ["fedtap", "local"]
     assert len(analysis.differences(results)) == 1

@@ -14,7 +14,7 @@ from ray.cluster_utils import Cluster
 from ray.core.generated.gcs_pb2 import ActorTableData
 
 import fedtap
-from fedtap.cluster import nodes, start
+from fedtap.cluster import ray_internals, start
 from fedtap.commands import manage
 from fedtap.commands.display import Display
 
@@ -174,7 +174,7 @@ def test_a_request_that_can_never_fit_fails_unless_the_cluster_can_grow(
         fedtap.run(tiny, overrides, out=tmp_path)
     monkeypatch.setenv("RAY_NODE_TYPE_NAME", "as-an-autoscaler-names-it")
     add_node(num_cpus=0)
-    until(nodes.is_autoscaling)
+    until(ray_internals.is_autoscaling)
     running = in_background(fedtap.run, tiny, overrides, out=tmp_path)
     until(lambda: "for the cluster to grow to 1 client actor" in capsys.readouterr().err)
     add_node(num_cpus=1)

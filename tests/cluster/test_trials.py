@@ -7,8 +7,8 @@ import ray
 
 import fedtap
 from fedtap.cluster.placement import Hardware, Node
-from fedtap.federation import pieces
 from fedtap.federation.plan import Device
+from fedtap.methods import messages
 
 pytestmark = pytest.mark.usefixtures("private_ray")
 
@@ -113,6 +113,6 @@ def test_a_large_round_is_read_from_actors_in_pieces_to_the_same_bits(run_tiny, 
     large = ["method.name=fedavg", "model.embedding_width=1600", "clients_per_task=4"]
     large += ["tasks={sal: active}", "rounds=2", "train.lr=1e-4", "execution.save_models=false"]
     results = run_tiny(*large, "execution.mode=actors", "execution.workers=2")
-    assert results.rounds["bytes_up"].min() > pieces.PIECE_BYTES
-    with patch.object(pieces, "PIECE_BYTES", 2**40):
+    assert results.rounds["bytes_up"].min() > messages.PIECE_BYTES
+    with patch.object(messages, "PIECE_BYTES", 2**40):
         assert_identical(results, run_tiny(*large))

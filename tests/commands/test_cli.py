@@ -13,17 +13,20 @@ from fedtap import load_results
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
+        ("M=5", "M=5: unknown key. Did you mean method.M?"),
+        ("server.optimiser=adam", "unknown key. Did you mean optimizer?"),
         ("method.tauk=0.5", "method.tauk=0.5: unknown key. Did you mean tau_k?"),
         ("method.name=fedprox method.muu=1", "method.muu=1: unknown key. Did you mean mu?"),
         ("cifar100 data.root=. method.name=fedl2p method.top_k=99", "it exceeds method.prompts=10"),
     ],
 )
-def test_a_wrong_key_exits_2_with_one_line_before_torch_or_ray_loads(arguments, expected):
+def test_a_wrong_key_exits_2_with_one_line_before_ray_loads(arguments, expected):
     line = [sys.executable, "-X", "importtime", "-m", "fedtap", "run", *arguments.split()]
     done = subprocess.run(line, capture_output=True, text=True)
     (message,) = (line for line in done.stderr.splitlines() if not line.startswith("import time"))
     assert done.returncode == 2 and expected in message
-    assert not re.search(r"\| +(torch|ray|pandas)$", done.stderr, re.MULTILINE)
+    heavy = set(re.findall(r"\| +(torch|timm|ray|pandas)$", done.stderr, re.MULTILINE))
+    assert heavy == ({"torch"} if "method." in arguments else set())
 
 
 def test_a_run_prints_plain_lines_and_scores_by_task_and_state(fedtap, tiny, tmp_path):

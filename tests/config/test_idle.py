@@ -4,9 +4,9 @@ import pytest
 
 from fedtap import InputError
 from fedtap.config.layers import load_scenario
+from fedtap.config.scenario import Scenario
 from fedtap.config.text import dump_yaml
-from fedtap.federation.scenario import Scenario
-from fedtap.federation.timeline import members
+from fedtap.schedule import members
 
 STEADY = "tasks={sal:\tactive}"
 CIFAR = "cifar100-small data.root=/data"

@@ -142,7 +142,7 @@ def divide(clients=5, seed=0, images=100, holdout=0.1, pictures=None, **settings
         [f"{split}/{c:02}/{n}" for c in range(100) for n in range(count)]
         for split, count in (("train", images), ("test", 25))
     )
-    curriculum = Curriculum(StageSettings(**settings), clients, 25, seed)
+    curriculum = Curriculum(StageSettings(**settings), [range(1, 26)] * clients, 25, seed)
     return curriculum, Division(curriculum, train, test, holdout, 1, pictures)
 
 
@@ -188,9 +188,10 @@ def test_a_subset_of_the_classes_is_labelled_by_its_own_names():
 
 
 def test_old_classes_are_those_of_any_client_in_earlier_stages():
-    curriculum = Curriculum(StageSettings(count=3, private_classes=6, public_classes=0), 2, 6, 0)
+    stages = StageSettings(count=3, private_classes=6, public_classes=0)
+    curriculum, late = (Curriculum(stages, [range(1, 7), range(r, 7)], 6, 0) for r in (1, 4))
     assert [curriculum.old(round).sum() for round in range(1, 7)] == [0, 0, 4, 4, 8, 8]
-    assert [round for round in range(1, 7) if curriculum.follows_stage(round)] == [3, 5]
+    assert [late.old(round).sum() for round in range(1, 7)] == [0, 0, 2, 2, 6, 6]
     assert (curriculum.current(3) == curriculum.old(5) & ~curriculum.old(3)).all()
 
 

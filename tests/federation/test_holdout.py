@@ -23,8 +23,9 @@ def masked_folder(root, pictures, foreground):
 
 def test_copies_are_held_out_together(tiny, tmp_path):
     settings = masked_folder(tmp_path, [*range(10)] * 2, lambda i: True)
-    setup = Planner().setup(load_scenario(tiny, settings | {"data.holdout": 0.3}))
-    assert len(setup.held_out) == 6 and len(set(setup.held_out % 10)) == 3
+    setup = Planner().problem(load_scenario(tiny, settings | {"data.holdout": 0.3}))
+    _, held = setup.scored_images("sal", "holdout", whole=True)
+    assert len(held) == 6 and len(set(held % 10)) == 3
 
 
 def test_a_hold_out_without_foreground_is_refused(tiny, tmp_path):
@@ -37,6 +38,6 @@ def test_a_repeated_picture_is_used_once_in_stages(staged, class_folders, tmp_pa
     root = shutil.copytree(class_folders, tmp_path / "data")
     for picture in list(root.glob("train/*/*.png")):
         shutil.copy(picture, picture.with_stem(f"{picture.stem} again"))
-    setup = Planner().setup(load_scenario(staged, [f"data.root={root}"]))
+    setup = Planner().problem(load_scenario(staged, [f"data.root={root}"]))
     used = np.concatenate([some for own in setup.division.lessons for part in own for some in part])
     assert len(used) == len(set(setup.dataset.train.pictures[used])) == 7 * 16

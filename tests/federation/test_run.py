@@ -6,7 +6,6 @@ import pytest
 
 import fedtap
 from fedtap.config.layers import load_scenario
-from fedtap.federation.host import open_host
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
 from fedtap.federation.progress import Stop
@@ -113,7 +112,7 @@ def test_a_saved_model_gives_the_recorded_score_again(results, folder, tiny):
     model = fedtap.load_model(
         folder / "models" / results.runs.loc[0, "run_id"] / "client-1.safetensors"
     )
-    test = Planner().setup(load_scenario(tiny)).dataset.test
+    test = Planner().problem(load_scenario(tiny)).dataset.test
     prediction = model([test.get("image", i) for i in range(len(test))])[:, 0].numpy()
     truth = np.stack([test.get("depth", i) for i in range(len(test))])
     recorded = results.metrics.query("client == 1 and split == 'test' and metric == 'RMSE'")
@@ -138,6 +137,11 @@ def test_methods_with_one_seed_start_alike_and_another_seed_differs(run_tiny):
         "data.partition=dirichlet",
         "dropout=0.6",
         "train.clock=client",
+        "train.schedule=constant",
+        "train.optimizer=sgd",
+        "train.reset_optimizer=true",
+        "train.epochs=1",
+        "server.lr=0.5",
         "train.precision=bfloat16",
         "eval.when=after-aggregation",
         "data.augment.scale=[0.5,2]",
@@ -161,8 +165,9 @@ def test_a_round_with_nobody_has_its_row_and_nothing_else(run_tiny):
 def test_counting_flops_changes_no_number(results, run_tiny):
     counted = run_tiny("clients_per_task=2", "eval.flops=true")
     assert counted.metrics["value"].tolist() == results.metrics["value"].tolist()
-    plain = run_tiny("clients_per_task=2", "eval.flops=true", "method.spectral_power=1").rounds
-    assert (counted.rounds["flops"] > plain["flops"]).all()  # the server's whitening counts
+    plain = counted.rounds
+    whitened = run_tiny("clients_per_task=2", "eval.flops=true", "server.optimizer=whiten").rounds
+    assert (whitened["flops"] > plain["flops"]).all()  # the server's whitening counts
     per_client = plain["flops"] / plain["participants"]
     # The encoder alone takes 2.19M multiply-adds for each of 8 images, and backward twice that.
     assert per_client.between(2 * 2.19e6 * 8 * 2.9, 2 * 2.19e6 * 8 * 5).all()
@@ -176,7 +181,7 @@ def test_a_stopped_run_resumes_to_the_same_bits(
 ):
     overrides = f"method.name={method}", *DRIFTING
     create_tables(store := Store(tmp_path))
-    playing = play(plan_of(*overrides), store, open_host)
+    playing = play(plan_of(*overrides), store)
     for _ in range(rounds_played):
         next(playing)
     with pytest.raises(StopIteration):
@@ -193,15 +198,22 @@ def test_a_stopped_run_resumes_to_the_same_bits(
 
 def test_only_the_latest_checkpoint_is_kept(plan_of, tmp_path):
     create_tables(store := Store(tmp_path))
-    playing = play(plan_of("execution.checkpoint_every=1"), store, open_host)
+    playing = play(plan_of("execution.checkpoint_every=1"), store)
     for round in (1, 2, 3):
         next(playing)
         assert [int(path.name[:8]) for path in tmp_path.glob("checkpoints/*/*")] == [round]
 
 
+def test_a_checkpoint_is_two_files_however_many_small_clients_there_are(plan_of, tmp_path):
+    create_tables(store := Store(tmp_path))
+    next(play(plan_of("execution.checkpoint_every=1", "clients_per_task=6"), store))
+    files = sorted(path.name for path in tmp_path.glob("checkpoints/*/*/*"))
+    assert files == ["clients-0.safetensors", "server.safetensors"]
+
+
 def test_a_second_command_waits_for_the_first_and_does_not_repeat_it(plan_of, tmp_path):
     create_tables(store := Store(tmp_path))
-    first, second = (play(plan_of(), store, open_host) for _ in range(2))
+    first, second = (play(plan_of(), store) for _ in range(2))
     next(first)
     assert "another command is running this" in next(second).note
     assert len(list(first)) == 4 and list(second) == []

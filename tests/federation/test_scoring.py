@@ -1,6 +1,6 @@
 import pytest
 
-from fedtap.federation import scoring
+from fedtap.problems import dense_scoring as scoring
 
 
 def test_scores_do_not_depend_on_how_many_images_are_scored_at_once(run_tiny, monkeypatch):

@@ -12,10 +12,10 @@ from fedtap.commands.display import Display
 from fedtap.commands.preview import preview
 from fedtap.config.layers import load_scenario
 from fedtap.errors import InputError
-from fedtap.federation.cast import Cast
-from fedtap.federation.planner import Planner
-from fedtap.federation.stages.client import StagedClient
-from fedtap.federation.stages.rounds import StagedRounds
+from fedtap.federation.client import Client, Trained
+from fedtap.federation.jobs import Score, Train
+from fedtap.federation.planner import Planner, problem_of
+from fedtap.federation.round_loop import RoundLoop
 
 approx = pytest.approx
 
@@ -28,15 +28,17 @@ def run_staged(run_tiny, staged):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("method.name=ditto", "ditto: it does not apply to a class-incremental .* fedvit, fedl2p"),
+        (
+            "method.name=lander",
+            "lander: it does not apply to a class-incremental .* fedvit",
+        ),
         ("method.name=fedtap.methods.central:Central", "does not apply .* fedvit, fedl2p"),
         ("method.vectors=3", "method.vectors=3: unknown key"),
         ("rounds=5", "rounds=5: it must be a multiple of stages.count=2"),
         ("stages.count=3", "stages.count=3: a client's 4 classes do not make"),
         ("clients_per_task=3", "need 10 classes, but the data has 8"),
-        ("tasks.class=left", "one task, whose clients are all active"),
-        ("dropout=0.1", "dropout=0.1: it does not apply"),
-        ("train.samples_per_round=8", "train.samples_per_round=8: it does not apply"),
+        ("tasks.again=active tasks.again.label=class", "stages have one task"),
+        ("stages.epochs=2", "Did you mean train.epochs"),
         ("data.name=scenes", "data.name=scenes: it does not apply .* class-folders, cifar100"),
         ("stages=null", "class-folders: it does not apply to a dense-prediction scenario"),
         ("stages.surrogate=0", "stages.surrogate=0: the server of fedta needs images"),
@@ -70,15 +72,15 @@ def test_a_dense_scenario_refuses_these_methods_and_records_no_stages():
     ],
 )
 def test_the_papers_three_settings(name, shape):
-    curriculum = Cast(load_scenario(name, ["data.root=/data"])).curriculum
+    curriculum = problem_of(load_scenario(name, ["data.root=/data"])).curriculum
     assert (*curriculum.masks.shape, curriculum.masks[0, 0].sum()) == shape
     assert curriculum.rounds_per_stage == 5
 
 
 def test_accuracy_is_among_the_classes_seen_or_among_those_of_the_stage(staged):
     """A head that ranks the classes: another client's, the second stage's, the first stage's."""
-    setup = Planner().setup(load_scenario(staged, ["method.name=fedvit"]))
-    client = StagedClient(setup.members[0], setup, setup.method(), torch.device("cpu"))
+    setup = Planner().problem(load_scenario(staged, ["method.name=fedvit"]))
+    client = Client(setup, setup.method(), "class", torch.device("cpu"))
     masks, network = torch.from_numpy(setup.curriculum.masks[0]), client.learner.network
     labels = [setup.division.labels[lesson.test] for lesson in setup.division.lessons[0]]
     network.enter(1, masks)
@@ -86,7 +88,8 @@ def test_accuracy_is_among_the_classes_seen_or_among_those_of_the_stage(staged):
     network.decoder.bias.data.copy_(9 * ~masks.any(dim=0))
     network.decoder.bias.data[[labels[0][0], labels[1][0]]] = torch.tensor([1.0, 2])
     first, second = (100 * (own == own[0]).mean() for own in labels)
-    assert client.accuracies("test", [0, 1]) == [approx((0, first)), approx((second, second))]
+    found = [setup.accuracies(setup.members[0], client.scored, "test", stage) for stage in (0, 1)]
+    assert found == [approx([0, first]), approx([second, second])]
 
 
 def test_retention_by_hand(staged):
@@ -97,28 +100,28 @@ def test_retention_by_hand(staged):
         (2, "train"): [[10, 50], [20, 20]],
         (2, "receive"): [[5, 25], [10, 30]],
     }
-    done = []
+    setup = Planner().problem(load_scenario(staged, ["method.name=local", "rounds=2"]))
 
-    def call(action, round, arguments):
-        if action == "accuracies":
-            known = script[round, done[-1]]
-            return {c: [(known[c][s], 2 * known[c][s]) for s in a[1]] for c, a in arguments.items()}
-        done.append(action)
-        return dict.fromkeys(arguments, (0.0, {}))
+    def answer(client, round, job):
+        if isinstance(job, Score):
+            known = script[round, "receive" if job.when.aggregated else "train"][client]
+            setup.accuracies = lambda *given: [known[given[-1]], 2 * known[given[-1]]]
+            return {"test": setup.score(setup.members[client], None, "test", job.when)}
+        return Trained(0.0, {}, {}) if isinstance(job, Train) else None
 
-    setup = Planner().setup(load_scenario(staged, ["method.name=local", "rounds=2"]))
-    rounds = StagedRounds(setup, SimpleNamespace(call=call), lambda *_: None)
-    rounds.play()
-    rounds.play()
+    executor = SimpleNamespace(run=lambda r, jobs: {c: answer(c, r, j) for c, j in jobs.items()})
+    loop = RoundLoop(setup, executor, lambda *_: None)
+    loop.play()
+    loop.play()
 
     def values(metric):
-        return [row["value"] for row in rounds.ledger.rows("test", metric)]
+        return [row["value"] for row in loop.log.tables["metrics"] if row["metric"] == metric]
 
     assert values("temporal_retention") == values("temporal_retention_aware") == [25]
     assert values("spatial_retention") == [75, 50, 150]
     assert values("local_accuracy") == [40, 0, 50, 20]
     assert values("seen_accuracy_aware") == [60, 20, 30, 40]
-    assert rounds.ledger.final_score("test") == (30 + 10 + (5 + 25) / 2 + (10 + 30) / 2) / 4
+    assert loop.log.final_score("test") == (30 + 10 + (5 + 25) / 2 + (10 + 30) / 2) / 4
 
 
 def test_measuring_more_changes_no_result(run_staged):
@@ -163,3 +166,37 @@ def test_plan_counts_the_images_and_names_the_network_that_the_method_takes(stag
 def test_batches_of_two_leave_no_image_alone_for_batch_norm(run_tiny, staged):
     results = run_tiny("method.name=fedavg", "train.batch_size=2", "seed=1", scenario=staged)
     assert results.runs.loc[0, "status"] == "done"
+
+
+def test_a_client_is_scored_on_the_stages_that_it_took_part_in(run_staged, tmp_path):
+    """Stages end in rounds 2 and 4. Client 0 pauses after round 1; client 1 comes for round 3."""
+    absences = "tasks.class.clients={0: {presence: [[1, 1], [4, 4]]}, 1: {presence: [[3, 3]]}}"
+    results = run_staged("method.name=fedvit", "method.head_epochs=8", absences, out=tmp_path)
+    assert results.rounds.participants.tolist() == [1, 0, 1, 1]
+    rows = results.metrics.query("split == 'test'")
+    final = rows[rows.final].pivot_table("value", ["client", "round"], "metric")
+    assert list(final.index) == [(0, 1), (0, 4), (1, 3)]
+    assert final.temporal_retention.notna().tolist() == [False, True, False]
+    assert final.loc[(1, 3), "score"] == final.loc[(1, 3), "accuracy"]
+    assert results.runs.score.item() == approx(final.score.mean())
+    assert rows.query("metric == 'forgetting'")[["client", "round"]].values.tolist() == [
+        [0, 4],
+        [1, 4],
+    ]
+    stages = analysis.by_stage(results).set_index("column")["mean"]
+    assert stages["Stage 2"] == approx(final.score.iloc[1:].mean())
+    assert "index.html" in analysis.report_files(results)
+    late = fedtap.load_model(next(tmp_path.glob("models/*/client-1.safetensors")))
+    assert late.network.seen.sum() == 2
+
+
+@pytest.mark.parametrize("method", ["fedvit", "fedavg"])
+def test_drop_out_drift_and_draws_change_what_a_client_trains_on(method, run_staged):
+    def losses(*settings):
+        return tuple(
+            run_staged(f"method.name={method}", *settings).metrics.query("metric == 'loss'").value
+        )
+
+    changes = "dropout=0.9", "drift.classes.strength=1", "drift.appearance.strength=1"
+    draws = "train.epochs=null", "train.samples_per_round=16"
+    assert len({losses(), losses(*draws), *map(losses, changes)}) == 5

@@ -5,9 +5,30 @@ from torch import nn
 from fedtap.config.layers import load_scenario
 from fedtap.federation.client import Client
 from fedtap.federation.planner import Planner
-from fedtap.federation.stages.client import StagedClient
 from fedtap.methods import METHODS
 from fedtap.methods.base import Federation
+from fedtap.methods.messages import Upload
+
+
+def _names(staged):
+    offers = None, "stages" if staged else "label maps"
+    return [name for name in METHODS.bundled if any(m.needs in offers for m in METHODS.forms(name))]
+
+
+DENSE = [name for name in _names(staged=False) if name != "central"]
+STAGED = [f"stages/{name}" for name in _names(staged=True)]
+
+
+def pytest_generate_tests(metafunc):
+    """A test with one of these arguments runs for each such federated method."""
+    for argument, names in {"method": DENSE + STAGED, "dense": DENSE, "stagewise": STAGED}.items():
+        if argument in metafunc.fixturenames:
+            metafunc.parametrize(argument, names)
+
+
+@pytest.fixture(scope="session")
+def names():
+    return {False: DENSE, True: STAGED}
 
 
 @pytest.fixture(scope="session")
@@ -76,22 +97,30 @@ def uploads():
 class ByHand:
     """A server and the tiny scenario's clients: depth, normals, sal and semseg, or two staged."""
 
-    def __init__(self, setup):
-        self.setup, self.server, method = setup, setup.method(), setup.method()
+    def __init__(self, problem):
+        self.problem, self.server, method = problem, problem.method(), problem.method()
         self.server.prepare()
-        kind = StagedClient if setup.curriculum else Client
-        self.clients = [kind(m, setup, method, torch.device("cpu")) for m in setup.members]
+        self.clients = [
+            Client(problem, method, m.task, torch.device("cpu")) for m in problem.members
+        ]
         self.method, self.round, self.present = method, 0, []
+        self._enter(range(len(self.clients)), 1)
 
     def open(self, *present):
         self.round += 1
         arrivals = [client for client in present if client not in self.present]
         self.present = present
-        return self._deliver(self.server.open_round(self.round, present, arrivals))
+        self._enter(present, self.round)
+        return self._deliver(self.server.open_round(self.round, present, arrivals), False)
 
     def finish(self):
-        self.uploads = {client: self.clients[client].train().upload for client in self.present}
-        return self._deliver(self.server.aggregate(self.round, self.uploads))
+        self.uploads = {}
+        for client in self.present:
+            _, message, attributes = self.clients[client].train()
+            self.uploads[client] = Upload(message)
+            vars(self.uploads[client]).update(attributes)
+        self.server.arrived = self.uploads
+        return self._deliver(self.server.aggregate(self.round, self.uploads), True)
 
     def play(self, *present):
         """A round; returns what was downloaded before its training."""
@@ -108,10 +137,13 @@ class ByHand:
         value.backward()
         return value.item(), {part: gradient[where] for part, where in weights.parts.items()}
 
-    def _deliver(self, downloads):
+    def _enter(self, ids, round):
+        for id in ids:
+            self.clients[id].load(self.problem.members[id], round, self.clients[id].state())
+
+    def _deliver(self, downloads, ends_round):
         for client in self.present:
-            self.clients[client].round = self.round
-            self.clients[client].receive(downloads.get(client, {}))
+            self.clients[client].receive(downloads.get(client, {}), ends_round)
         return downloads
 
 
@@ -119,5 +151,5 @@ class ByHand:
 def by_hand(scenario_of):
     planner, threads = Planner(), torch.get_num_threads()
     torch.set_num_threads(1)
-    yield lambda *settings: ByHand(planner.setup(scenario_of(*settings)))
+    yield lambda *settings: ByHand(planner.problem(scenario_of(*settings)))
     torch.set_num_threads(threads)

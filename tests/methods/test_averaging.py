@@ -88,7 +88,7 @@ def test_a_ditto_newcomer_starts_from_the_global_encoder_and_a_returner_from_its
 def test_the_statistics_that_a_shared_encoder_trains_are_averaged(name, by_hand):
     run = by_hand(name, "model.encoder=test_resnet", "model.pretrained=false")
     run.play(0, 2)
-    one, other = (run.uploads[client]["encoder.statistics"] for client in (0, 2))
+    one, other = (run.uploads[client].statistics["encoder"] for client in (0, 2))
     assert not torch.equal(one, other)
     run.open(0, 1, 2)
     for client in run.clients[:3]:
@@ -98,4 +98,4 @@ def test_the_statistics_that_a_shared_encoder_trains_are_averaged(name, by_hand)
 def test_frozen_statistics_do_not_travel(by_hand):
     run = by_hand("fedavg-encoder", "model.encoder=resnet18.a1_in1k")
     run.play(0)
-    assert list(run.uploads[0]) == ["encoder"]
+    assert not run.uploads[0].statistics

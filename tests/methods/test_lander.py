@@ -172,7 +172,7 @@ def test_the_decoder_is_conditioned_on_the_tasks_name(by_hand):
     run = by_hand("lander")
     run.open(2)
     expected = text.embed(MODEL, ["salient object detection"]) * 384**0.5
-    torch.testing.assert_close(run.clients[2].model()["task"], expected)
+    torch.testing.assert_close(run.clients[2].learner.network.task, expected)
 
 
 def test_drop_out_is_no_change_of_tasks(by_hand):

@@ -57,7 +57,7 @@ def test_mochas_penalty_has_the_gradient_of_the_trace_term(by_hand):
     assert gradient["encoder"].abs().max() > 1e-3
     torch.testing.assert_close(gradient["encoder"].double(), offsets.grad[:, 1], atol=1e-6, rtol=0)
     assert not gradient["decoder"].any()
-    assert run.finish() == {}
+    assert not any(run.finish().values())
 
 
 def test_matfl_measures_cosines_between_deviations_from_the_mean():

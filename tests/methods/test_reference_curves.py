@@ -29,8 +29,8 @@ CASES = {
     "fedhca2": "",
     "lander": "",
     "fedta": "",
-    "fedtap": "method.spectral_power=1 method.encoder_gain=false clients_per_task=2",
-    "fedtap whitened": "clients_per_task=2",
+    "fedtap": "clients_per_task=2",
+    "fedtap whitened": "server.optimizer=whiten server.private=false clients_per_task=2",
     "fedtap-literal": "",
     "stages/local": "",
     "stages/fedavg": "",
@@ -45,7 +45,7 @@ CASES = {
     "stages/fedmgp": "",
     "stages/fedta": "",
     "stages/fedta without anchors": "method.tail_anchor=false method.sikf=false",
-    "stages/fedtap": "method.spectral_power=1 method.encoder_gain=false",
+    "stages/fedtap": "",
     "stages/fedtap-literal": "",
 }
 

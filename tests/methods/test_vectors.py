@@ -2,9 +2,10 @@ from functools import partial
 
 import torch
 
+from fedtap import threads
 from fedtap.federation import flops
-from fedtap.methods import threads, vectors
-from fedtap.methods.fedtap import whitening
+from fedtap.methods import vectors
+from fedtap.optimisers import whitening
 
 
 def test_a_long_sum_has_the_same_bits_on_any_number_of_threads(monkeypatch):

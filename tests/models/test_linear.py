@@ -1,13 +1,8 @@
-from copy import deepcopy
-
 import pytest
 import timm
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
-from fedtap.config.layers import load_scenario
-from fedtap.federation import flops
-from fedtap.federation.cast import Cast
-from fedtap.federation.export import Model
 from fedtap.models import linear
 
 
@@ -15,21 +10,16 @@ from fedtap.models import linear
 def test_a_transformer_computes_and_counts_the_same_with_convolved_layers(helps, monkeypatch):
     monkeypatch.setattr(linear, "mkl_holds_back", lambda: helps)
     torch.manual_seed(0)
-    plain, images = timm.create_model("test_vit", img_size=64), torch.randn(8, 3, 64, 64)
-    linear.speed_up_linear_layers(fast := deepcopy(plain))
-    assert isinstance(fast.blocks[0].mlp.fc1, linear.ConvolvedLinear) == helps
+    model, images = timm.create_model("test_vit", img_size=64), torch.randn(8, 3, 64, 64)
     assert linear.FEWEST_ROWS <= 8 * 17, "the blocks have 17 tokens an image"
 
-    def outcome(model):
-        count = flops.count(lambda: model(images).square().mean().backward())
-        return count, model(images), {name: p.grad for name, p in model.named_parameters()}
+    def outcome(wanted):
+        with linear.fast_linear_layers(wanted), FlopCounterMode(display=False) as counter:
+            output = model(images)
+            gradients = torch.autograd.grad(output.square().mean(), list(model.parameters()))
+        convolved = counter.get_flop_counts()["Global"][torch.ops.aten.convolution]
+        return convolved, counter.get_total_flops(), output, gradients
 
-    torch.testing.assert_close(outcome(fast), outcome(plain))
-
-
-def test_a_model_for_inference_has_plain_layers(staged, monkeypatch):
-    monkeypatch.setattr(linear, "mkl_holds_back", lambda: True)
-    scenario = load_scenario(staged)
-    assert linear.ConvolvedLinear in map(type, Cast(scenario).backbone().modules())
-    kinds = set(map(type, Model(scenario, 0).modules()))
-    assert torch.nn.Linear in kinds and linear.ConvolvedLinear not in kinds
+    (more, *fast), (fewer, *plain) = outcome(True), outcome(False)
+    assert (more > fewer) == helps
+    torch.testing.assert_close(fast, plain)

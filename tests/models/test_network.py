@@ -1,4 +1,5 @@
 from copy import deepcopy
+from functools import partial
 
 import pytest
 import torch
@@ -8,10 +9,16 @@ from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch, Learner
 from fedtap.models.network import initial_network
 from fedtap.models.settings import ModelSettings
+from fedtap.optimisers import client
+from fedtap.optimisers.settings import TrainSettings
 from fedtap.tasks import TASKS
 from fedtap.tasks.label import Label
 
 DEPTH = TASKS["depth"](Label("depth"))
+
+
+def adamw(decay):
+    return partial(client.step, TrainSettings(weight_decay=decay))
 
 
 def network(task=0, seed=0, **settings):
@@ -59,7 +66,7 @@ def test_the_task_vector_conditions_the_decoder_and_every_skip_reaches_it():
 
 
 def test_flat_training_equals_torchs_adamw_across_rounds():
-    learner, reference = Learner(network().double(), DEPTH, 0.1, mixed=False), network().double()
+    learner, reference = Learner(network().double(), DEPTH, False, adamw(0.1)), network().double()
     optimiser = torch.optim.AdamW(reference.parameters(), weight_decay=0.1)
     for rate in (1e-3, 2e-3):
         data = [Batch(images.double(), target) for images, target in batches(2)]
@@ -85,7 +92,9 @@ def test_a_penalty_on_the_flat_weights_adds_to_the_gradient():
 
 @pytest.mark.parametrize("pretrained", [True, False])
 def test_only_pretrained_batch_norm_statistics_are_frozen(pretrained):
-    learner = Learner(network(encoder="resnet18.a1_in1k", pretrained=pretrained), DEPTH, 0, False)
+    learner = Learner(
+        network(encoder="resnet18.a1_in1k", pretrained=pretrained), DEPTH, False, adamw(0)
+    )
     norm = learner.network.encoder.body.bn1
     before = deepcopy(norm)
     learner.fit(batches(1), 1e-3)

@@ -159,7 +159,7 @@ def checkpoint(command, tmp_path, monkeypatch):
     return next(tmp_path.glob("checkpoints/*/*"))
 
 
-@pytest.mark.parametrize("name", ["server", "client-2"])
+@pytest.mark.parametrize("name", ["server", "clients-0"])
 def test_a_damaged_checkpoint_is_kept_and_named_and_its_run_starts_afresh(
     name, checkpoint, command, tmp_path, two_runs, assert_identical
 ):
@@ -175,7 +175,7 @@ def test_a_damaged_checkpoint_is_kept_and_named_and_its_run_starts_afresh(
 def test_a_users_files_among_the_checkpoints_stay(checkpoint, command, tmp_path):
     copy = shutil.copytree(checkpoint, checkpoint.with_name(f"{checkpoint.name} copy"))
     mine = {checkpoint / "notes.txt", checkpoint.parent / "0.txt", *copy.iterdir()}
-    for file in [*mine, checkpoint / ".client-0.safetensors.0123abcd"]:
+    for file in [*mine, checkpoint / ".clients-0.safetensors.0123abcd"]:
         file.touch()
     assert "Resuming after round 2" in command(tmp_path, "execution.checkpoint_every=1")[1]
     assert {file for file in (tmp_path / "checkpoints").rglob("*") if file.is_file()} == mine

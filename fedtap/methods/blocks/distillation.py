@@ -19,7 +19,7 @@ def distil(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
 class Teacher(Generic[Module]):
     """A module that takes its weights from messages and never learns.
 
-    Buffers do not travel, so batch norm that is not frozen uses each batch's own statistics.
+    Until it is put in eval mode, batch norm that is not frozen uses each batch's own statistics.
     """
 
     def __init__(self, module: Module) -> None:

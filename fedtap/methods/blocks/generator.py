@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from fedtap.methods.settings import COARSEST
-
+COARSEST = 4
+"""The side of the smallest map."""
 NOISY_WIDTH = 256
 WIDTHS = (16, 16, 32, 64, 128)
 """Channels at the image's size, at half of it, and so on."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -20,6 +21,11 @@ SPREAD = 0.08
 @cache
 def load(name: str) -> tuple[Any, Any]:
     """The tokenizer and the model, downloaded if need be."""
+    if not find_spec("transformers"):
+        raise InputError(
+            "method.name=lander: it needs the package transformers. In fedtap's folder, run "
+            "pip install '.[lander]', or else pip install transformers."
+        )
     import huggingface_hub
     import transformers  # this takes seconds
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import psutil
@@ -11,21 +12,13 @@ import torch
 from torch import Tensor
 
 from fedtap.errors import InputError
-from fedtap.methods.base import STATISTICS, STEP, Client, Federation, Message, Method, Observation
+from fedtap.methods.base import Client, Federation, Method, Observation
 from fedtap.methods.fedtap import pga, tpl
 from fedtap.methods.fedtap.memory import Memory
 from fedtap.methods.fedtap.pool import Pool
-from fedtap.methods.fedtap.projection import (
-    CountSketch,
-    Cumulative,
-    Dense,
-    Fitted,
-    Projection,
-    gain,
-)
+from fedtap.methods.fedtap.projection import CountSketch, Cumulative, Dense, Fitted, Projection
 from fedtap.methods.fedtap.settings import FedTAPSettings, LiteralFedTAPSettings
-from fedtap.methods.fedtap.whitening import whiten_all
-from fedtap.methods.vectors import mean
+from fedtap.methods.messages import STEP, Message, Uploads
 from fedtap.seeding import generator
 
 DEFAULT_PATIENCE = 0.45
@@ -38,7 +31,7 @@ DENSE_MEMORY_SHARE = 0.25
 class FedTAP(Method):
     """Aggregates encoder and decoder updates through a pool of task-aware prototypes."""
 
-    Options = FedTAPSettings
+    Options: Any = FedTAPSettings
     options: FedTAPSettings
     shares = ("encoder", "decoder")
 
@@ -89,7 +82,7 @@ class FedTAP(Method):
                 download["encoder"] = self.state["encoder"]
         return downloads
 
-    def aggregate(self, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
         options, clients = self.options, list(uploads)
         updates = {part: [upload[part] for upload in uploads.values()] for part in self.shares}
         encoder, decoder = self._project(updates, clients)
@@ -112,16 +105,13 @@ class FedTAP(Method):
                 step.lerp_(own, 0.5)
         self.observation.embeddings = dict(zip(clients, z, strict=True))
 
+        encoder_step = self.optimise("encoder", encoder_step)
+        decoder_steps = list(map(partial(self.optimise, "decoder"), decoder_steps, clients))
         if isinstance(decoder, Cumulative):
-            if options.encoder_gain:
-                encoder_step *= gain(encoder_step, updates["encoder"])
-            self._whiten("encoder", [encoder_step])
-            self._whiten("decoder", decoder_steps)
             decoder.follow(decoder_steps, replacing=options.apply_to == "start")
 
         encoders = self._advance(encoder_step, clients, z, round)
-        if (name := "encoder" + STATISTICS) in uploads[clients[0]]:
-            self.state["statistics"] = {name: mean([upload[name] for upload in uploads.values()])}
+        self.state["statistics"] = self.average_statistics("encoder", uploads)
         return {
             client: encoders[client] | {"decoder" + STEP: step} | self.state["statistics"]
             for client, step in zip(clients, decoder_steps, strict=True)
@@ -160,11 +150,6 @@ class FedTAP(Method):
         moved = self.state["moved"]
         moved[client] = moved[client].add_(update) if client in moved else update.clone()
         return moved[client]
-
-    def _whiten(self, part: str, steps: list[Tensor]) -> None:
-        if self.options.spectral_power < 1:
-            matrices = [matrix for step in steps for matrix in self.initial.matrices(part, step)]
-            whiten_all(matrices, self.options.spectral_power)
 
     def _advance(
         self, step: Tensor, clients: list[int], z: Tensor, round: int

@@ -1,14 +1,13 @@
 """Between a part's weight space and the prototypes' space, for one round's updates."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fedtap.methods.fedtap.pga import cosines
-from fedtap.methods.vectors import dot, gram, mix
+from fedtap.methods.vectors import gram, mix
 
 
 class Projection:
@@ -86,13 +85,6 @@ class Cumulative(Projection):
         """Move the displacements as clients move: by steps that replace or add to their updates."""
         for moved, step, update in zip(self.moved, steps, self.updates, strict=True):
             moved.add_(step - update if replacing else step)
-
-
-def gain(step: Tensor, updates: Sequence[Tensor]) -> float:
-    """What makes a mixture of the updates as long as their root mean square, but at most √N,
-    which is what a mean of orthogonal ones needs."""
-    typical = fmean(dot(update, update) for update in updates)
-    return min(typical / (dot(step, step) or 1), len(updates)) ** 0.5
 
 
 class Dense(Projection):

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from fedtap.methods.settings import MethodSettings, Share
+from fedtap.methods.settings import MethodSettings
+from fedtap.settings import Share
 
 
 class FedTAPSettings(MethodSettings):
@@ -26,10 +27,6 @@ class FedTAPSettings(MethodSettings):
     projection: Literal["cumulative", "fitted", "dense"] = "cumulative"
     kin: float | None = Field(default=None, ge=-1, le=1)
     """The cosine from which a cumulative projection mixes two decoders; 6.4/√d if unset."""
-    encoder_gain: bool = True
-    """Whether, with that projection, the encoder's step is made as long as a typical update."""
-    spectral_power: Share = 0.3
-    """With that projection, each step's singular values are raised to this; 1 leaves them."""
     recall: Share = 0.5
     """With that projection, the share of its prototype's encoder in a returning client's."""
     apply_to: Literal["start", "trained"] = "start"
@@ -64,9 +61,8 @@ class FedTAPSettings(MethodSettings):
 
     def idle(self) -> dict[str, str]:
         idle, losses = self.idle_if, ("diversity_loss", "sparsity_loss", "sparsity_sign")
-        ours = "kin", "encoder_gain", "spectral_power", "recall"
         return (
-            idle("projection", self.projection != "cumulative", *ours)
+            idle("projection", self.projection != "cumulative", "kin", "recall")
             | idle("projection", self.projection == "dense", "ridge")
             | idle("rejoin", self.rejoin == "keep", "recall")
             | idle("top_k", self.top_k is not None, "tau_k")

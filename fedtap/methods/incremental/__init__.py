@@ -1,1 +1,1 @@
-"""Methods for class-incremental scenarios, one file each, on the base in `base`."""
+"""Methods that need stages, one file each, on the base in `base`."""

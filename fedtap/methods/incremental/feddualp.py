@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 import torch
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from fedtap.methods.blocks.prompts import EXPERT_BLOCKS, PromptPool, by_block, expert_pool
 from fedtap.methods.incremental.base import StagedMethod
-from fedtap.methods.incremental.settings import FedDualPSettings
 from fedtap.models.classifier import FrozenClassifier, Queried
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network, Output
@@ -39,8 +39,11 @@ class DualPrompted(FrozenClassifier):
 
 
 class FedDualP(StagedMethod):
-    Options = FedDualPSettings
-    options: FedDualPSettings
+    class Options(StagedMethod.Options):
+        prefix_length: PositiveInt = 5
+        key_weight: NonNegativeFloat = 1.0
+
+    options: Options
     shares = ("general", "experts", "decoder")
 
     def build(self, task: str) -> Network:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from fedtap.methods.base import Message
 from fedtap.methods.blocks.descent import descend
 from fedtap.methods.blocks.heads import StageHeads
 from fedtap.methods.blocks.prompts import (
@@ -17,7 +17,7 @@ from fedtap.methods.blocks.prompts import (
     expert_pool,
 )
 from fedtap.methods.incremental.fusing import Fusing, task_loss
-from fedtap.methods.incremental.settings import FedMGPSettings
+from fedtap.methods.messages import Uploads
 from fedtap.models.classifier import Queried
 from fedtap.models.network import Network
 
@@ -49,8 +49,13 @@ class MultiGranular(PromptedClassifier):
 class FedMGP(Fusing):
     """The server fuses the global pools and refits the global head. Local parts never leave."""
 
-    Options = FedMGPSettings
-    options: FedMGPSettings
+    class Options(Fusing.Options):
+        prompts: PositiveInt = 1
+        prompt_length: PositiveInt = 15
+        prefix_length: PositiveInt = 5
+        fusion_epochs: PositiveInt = 5
+
+    options: Options
     shares = ("pool", "decoder")
 
     def build(self, task: str) -> Network:
@@ -70,22 +75,22 @@ class FedMGP(Fusing):
             keys = network.prefixes.key_loss(batch.images.query, own)
             return task_loss(client, logits, batch.target), self.options.key_weight * keys
 
-        batches = client.batches()
-        mean = descend([network.prefixes, network.head.latest], batches, loss, client.rate)
+        mean = client.learner.descend(client.batches(), client.rate, loss, ("prefixes", "head"))
         network.head.keep(client.stage)
         return mean
 
-    def merge(self, round: int, uploads: dict[int, Message]) -> Message:
-        batches: list[Any] = self.surrogate(round)
-        pool, (network, weights) = self.fuse(uploads, batches), self.scratch
-        weights["pool"].copy_(pool)
-        weights["decoder"].copy_(self.average("decoder", uploads))
+    def merge(self, round: int, uploads: Uploads) -> None:
+        batches, (network, weights) = self.surrogate(round), self.scratch
+        self.move("pool", self.fuse(uploads, batches))
+        start = self.state["decoder"]["all"]
+        weights["pool"].copy_(self.state["pool"]["all"])
+        weights["decoder"].copy_(start + self.average("decoder", uploads))
         with torch.no_grad():
             features = [(network.prompted(images), target) for images, target in batches]
         descend(
-            [network.decoder],
+            network.decoder,
             self.passes(features),
             lambda batch: F.cross_entropy(network.decoder(batch[0]), batch[1]),
             self.options.fusion_lr,
         )
-        return {"pool": pool, "decoder": weights["decoder"].clone()}
+        self.move("decoder", weights["decoder"] - start)

@@ -1,19 +1,19 @@
 """FedTA (Yu et al., 2025), as in Algorithm 1 of its supplement."""
 
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from fedtap.methods.base import Message
-from fedtap.methods.blocks.descent import descend
 from fedtap.methods.blocks.heads import StageHeads
 from fedtap.methods.blocks.pool import KeyValuePool
 from fedtap.methods.blocks.prompts import PromptedClassifier, PromptPool
 from fedtap.methods.blocks.prototypes import choose, contrastive, no_choices
 from fedtap.methods.incremental.base import StagedClient
 from fedtap.methods.incremental.fusing import Fusing, task_loss
-from fedtap.methods.incremental.settings import FedTASettings
+from fedtap.methods.messages import Message, Uploads
 from fedtap.methods.vectors import mean
 from fedtap.models.learner import Batch
 from fedtap.models.network import Network
@@ -59,10 +59,42 @@ class Anchored(PromptedClassifier):
 class FedTA(Fusing):
     """Only the input pool and each current class's mean F leave a client."""
 
-    Options = FedTASettings
-    options: FedTASettings
+    class Options(Fusing.Options):
+        token: Literal["prompts", "class"] = "prompts"
+        """Which output is the feature f: the prompts' mean, or the class token."""
+        anchors: PositiveInt = 200
+        prompt_epochs: PositiveInt | None = None
+        anchor_epochs: PositiveInt | None = None
+        """Of the two phases of each round; `train.epochs` if unset."""
+        weight_decay: NonNegativeFloat = 0.001
+        """Added to the gradient, as Adam's is. `train.weight_decay` comes on top."""
+        temperature: PositiveFloat = 0.2
+        contrastive_weight: NonNegativeFloat = 1.0
+        threshold: float = 0.25
+        """A prototype freezes once its mean similarity is this low."""
+        freeze_after: PositiveInt | None = None
+        """If set, it also freezes after this many rounds of its class."""
+
+        # The paper's ablations
+        tail_anchor: bool = True
+        sikf: bool = True
+        """Selective input knowledge fusion, or else a weighted average of prompts and keys."""
+        bgps: bool = True
+        """Best global prototype selection, or else the mean of the uploads, never frozen."""
+
+        def idle(self) -> dict[str, str]:
+            idle, freezing = self.idle_if, ("threshold", "freeze_after")
+            anchoring = "anchors", "anchor_epochs", "temperature", "contrastive_weight", "bgps"
+            return (
+                idle("sikf", not self.sikf, "fusion_epochs", "fusion_lr")
+                | idle("bgps", not self.bgps, *freezing)
+                | idle("contrastive_weight", not self.contrastive_weight, "temperature")
+                | idle("tail_anchor", not self.tail_anchor, *anchoring, *freezing)
+            )
+
+    options: Options
     shares = ("pool",)
-    reports = (*Fusing.reports, "classes", "prototypes")
+    reports = ("classes", "prototypes")
 
     def check(self) -> None:
         if self.options.sikf:
@@ -83,14 +115,20 @@ class FedTA(Fusing):
         super().prepare()
         self.state |= no_choices()
 
-    def merge(self, round: int, uploads: dict[int, Message]) -> Message:
-        if self.options.sikf:
-            merged = {"pool": self.fuse(uploads, self.surrogate(round))}
-        else:
-            merged = super().merge(round, uploads)
-        return merged | self._global_prototypes(uploads) if self.options.tail_anchor else merged
+    def welcome(self, client: int) -> Message:
+        prototypes = self.state["prototypes"]
+        return super().welcome(client) | (_as_message(prototypes) if prototypes else {})
 
-    def _global_prototypes(self, uploads: dict[int, Message]) -> Message:
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
+        if self.options.sikf:
+            self.move("pool", self.fuse(uploads, self.surrogate(round)))
+        else:
+            self.merge(round, uploads)
+        if self.options.tail_anchor:
+            self._choose_prototypes(uploads)
+        return dict.fromkeys(uploads, self.welcome(next(iter(uploads))))
+
+    def _choose_prototypes(self, uploads: Uploads) -> None:
         options, prototypes = self.options, self.state["prototypes"]
         offers: dict[int, list[Tensor]] = {}
         for upload in uploads.values():
@@ -100,7 +138,6 @@ class FedTA(Fusing):
             choose(self.state, offers, options.threshold, options.freeze_after)
         else:
             prototypes |= {label: mean(offered) for label, offered in offers.items()}
-        return _as_message(prototypes)
 
     # On a client
 
@@ -139,13 +176,9 @@ class FedTA(Fusing):
                 return network.prompted(images)
 
         plain = client.features(prompted)
-        loss = descend(
-            [network.tail, network.head.latest],
-            client.feature_batches(prompted, plain, self.options.anchor_epochs),
-            lambda batch: self.anchor_loss(client, batch),
-            client.rate,
-            self.options.weight_decay,
-        )
+        batches = client.feature_batches(prompted, plain, self.options.anchor_epochs)
+        losses, decay = partial(self.anchor_loss, client), self.options.weight_decay
+        loss = client.learner.descend(batches, client.rate, losses, ("tail", "head"), decay)
         mixed, labels = network.mix(plain.images).detach(), plain.target
         means = {label: mixed[labels == label].mean(dim=0) for label in labels.unique().tolist()}
         client.memory |= {f"own {key}": value for key, value in _as_message(means).items()}

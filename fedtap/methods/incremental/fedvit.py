@@ -2,15 +2,21 @@
 
 from typing import Any
 
+from pydantic import PositiveInt
+
 from fedtap.methods.incremental.base import StagedMethod
-from fedtap.methods.incremental.settings import FedViTSettings
 from fedtap.models.classifier import FrozenClassifier
 from fedtap.models.network import Network
 
 
 class FedViT(StagedMethod):
-    Options = FedViTSettings
-    options: FedViTSettings
+    class Options(StagedMethod.Options):
+        head_epochs: PositiveInt | None = None
+        """In each round; `train.epochs` if unset."""
+        masked: bool = False
+        """Whether the loss sees the current classes alone, as that of the prompt methods does."""
+
+    options: Options
     shares = ("decoder",)
 
     def build(self, task: str) -> Network:

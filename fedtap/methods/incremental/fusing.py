@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from fedtap.errors import InputError
-from fedtap.methods.base import Message
 from fedtap.methods.blocks.descent import descend
 from fedtap.methods.blocks.prompts import PromptedClassifier
 from fedtap.methods.incremental.base import StagedClient, StagedMethod
-from fedtap.methods.incremental.settings import FusingSettings
+from fedtap.methods.messages import Uploads
 from fedtap.models.classifier import Queried, restrict
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch
@@ -29,8 +29,16 @@ def task_loss(client: StagedClient, logits: Tensor, target: Tensor) -> Tensor:
 class Fusing(StagedMethod):
     """Its network is a `PromptedClassifier`, whose `decoder` is the head that trains the pool."""
 
-    Options = FusingSettings
-    options: FusingSettings
+    class Options(StagedMethod.Options):
+        prompts: PositiveInt = 10
+        """In the input pool."""
+        prompt_length: PositiveInt = 10
+        key_weight: NonNegativeFloat = 0.1
+        fusion_epochs: PositiveInt = 10
+        fusion_lr: PositiveFloat = 0.001
+
+    options: Options
+    resets_optimizer = True
 
     def check(self) -> None:
         if not self.curriculum.settings.surrogate:
@@ -41,8 +49,8 @@ class Fusing(StagedMethod):
     def train_prompts(
         self, client: StagedClient, epochs: int | None = None, weight_decay: float = 0
     ) -> float:
-        """The pool and the decoder, on CE + 0.1·L_key with a fresh Adam."""
-        network: Any = client.learner.network.train()
+        """The pool and the decoder, on CE + 0.1·L_key."""
+        network: Any = client.learner.network
 
         def loss(batch: Any) -> tuple[Tensor, Tensor]:
             with client.learner.autocast():
@@ -51,19 +59,23 @@ class Fusing(StagedMethod):
             return task_loss(client, logits, batch.target), self.options.key_weight * keys
 
         batches = client.batches(epochs)
-        return descend([network.pool, network.decoder], batches, loss, client.rate, weight_decay)
+        return client.learner.descend(batches, client.rate, loss, ("pool", "decoder"), weight_decay)
 
     def surrogate(self, round: int) -> list[Batch]:
         """The server's images of the clients' current classes."""
         assert self.federation.surrogate
         return self.federation.surrogate(self.scratch[0], self.curriculum.current(round))
 
-    def fuse(self, uploads: dict[int, Message], batches: Sequence[Any]) -> Tensor:
-        """One client's pool, drawn at random, learns to give the output tokens of the others'."""
-        pools = [self.state["global"]["pool"] + upload["pool"] for upload in uploads.values()]
+    def fuse(self, uploads: Uploads, batches: Sequence[Any]) -> Tensor:
+        """One client's pool, drawn at random, learns to give the output tokens of the others'.
+
+        Returns how far that is from the global pool.
+        """
+        start = self.state["pool"]["all"]
+        pools = [start + upload["pool"] for upload in uploads.values()]
         student = pools.pop(int(torch.randint(len(pools), ())))
         if not pools:
-            return student
+            return student - start
         network, weights = self.scratch
 
         def tokens(pool: Tensor, images: Queried) -> Tensor:
@@ -78,12 +90,12 @@ class Fusing(StagedMethod):
             ]
         weights["pool"].copy_(student)
         descend(
-            [network.pool],
+            network.pool,
             self.passes(lessons),
             lambda lesson: F.mse_loss(network.tokens(lesson[0]), lesson[1]),
             self.options.fusion_lr,
         )
-        return weights["pool"].clone()
+        return weights["pool"] - start
 
     def passes(self, batches: Sequence[Any]) -> list[Any]:
         """The batches of `fusion_epochs` passes, each in an order of its own."""

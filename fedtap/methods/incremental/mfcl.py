@@ -6,15 +6,17 @@ from functools import cached_property
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from fedtap.methods.base import Client, Message
+from fedtap.methods.base import Client
 from fedtap.methods.blocks.descent import descend
 from fedtap.methods.blocks.distillation import Teacher
 from fedtap.methods.blocks.generator import Generator, moments
 from fedtap.methods.incremental.base import classifier
 from fedtap.methods.incremental.replaying import Replaying
-from fedtap.methods.incremental.settings import MFCLSettings
+from fedtap.methods.messages import Message
+from fedtap.models.batch_norm import statistics
 from fedtap.models.classifier import restrict
 from fedtap.models.flat import FlatWeights
 from fedtap.models.learner import Batch
@@ -48,8 +50,16 @@ def roughness(images: Tensor) -> Tensor:
 
 
 class MFCL(Replaying):
-    Options = MFCLSettings
-    options: MFCLSettings
+    class Options(Replaying.Options):
+        noise_width: PositiveInt = 1000
+        generator_batch: int = Field(default=128, ge=2)
+        generator_steps: PositiveInt = 100
+        """After each stage."""
+        replay_batch: int = Field(default=128, ge=2)
+        """Synthetic images in each of a client's steps."""
+        distillation_weight: NonNegativeFloat = 0.1
+
+    options: Options
 
     def invert(self) -> Message:
         """The generator goes on from where the stage before left it."""
@@ -57,7 +67,7 @@ class MFCL(Replaying):
         weights = FlatWeights(generator).vector.detach()
         weights.copy_(self.state.get("generator", weights))
         noises = (self.noise(options.generator_batch) for _ in range(options.generator_steps))
-        descend([generator], noises, lambda z: self.synthesis_loss(generator(z)), GENERATOR_RATE)
+        descend(generator, noises, lambda z: self.synthesis_loss(generator(z)), GENERATOR_RATE)
         self.state["generator"] = weights
         return {"generator": weights}
 
@@ -66,7 +76,7 @@ class MFCL(Replaying):
         return (
             F.cross_entropy(logits / TEMPERATURE, logits.argmax(dim=1))
             + sameness(logits)
-            + STATISTICS_WEIGHT * gaussian_divergence(maps, self.state["global"]["statistics"])
+            + STATISTICS_WEIGHT * gaussian_divergence(maps, statistics(self.teacher))
             + SMOOTHNESS_WEIGHT * roughness(images)
         )
 

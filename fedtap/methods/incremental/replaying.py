@@ -4,21 +4,25 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from fedtap.data.augment import MEAN, STD
 from fedtap.errors import InputError
-from fedtap.methods.base import Message
-from fedtap.methods.blocks.generator import Generator
-from fedtap.methods.incremental.settings import ReplayingSettings
+from fedtap.methods.blocks.generator import COARSEST, Generator
 from fedtap.methods.incremental.taught import Taught
-from fedtap.methods.settings import COARSEST
+from fedtap.methods.messages import Message
 from fedtap.models.batch_norm import layers, recording
 
 
 class Replaying(Taught):
-    Options = ReplayingSettings
-    options: ReplayingSettings
+    class Options(Taught.Options):
+        noise_width: PositiveInt = 256
+        """Channels of the generator's 4×4 input."""
+        image_size: int = Field(default=32, ge=COARSEST)
+        """Of synthetic images, which are then brought to `data.size`."""
+
+    options: Options
 
     def invert(self) -> Message:
         """What clients replay from, made from the teacher."""
@@ -34,10 +38,16 @@ class Replaying(Taught):
     def open_round(
         self, round: int, participants: Sequence[int], arrivals: Sequence[int]
     ) -> dict[int, Message]:
-        if not self.curriculum.follows_stage(round):
-            return {}
-        self.teach_with_global(round)
-        return dict.fromkeys(participants, self.invert())
+        downloads, state = super().open_round(round, participants, arrivals), self.state
+        stage = self.curriculum.stage(round)
+        if self.curriculum.old(round).any() and state.get("stage") != stage:
+            self.teach_with_global(round)
+            state |= {"stage": stage, "replay": self.invert(), "supplied": []}
+        for client in participants:
+            if client not in state.get("supplied", [client]):
+                downloads[client] = downloads.get(client, {}) | state["replay"]
+                state["supplied"].append(client)
+        return downloads
 
     def generator(self) -> Generator:
         return Generator(self.options.noise_width, (self.options.image_size,) * 2)

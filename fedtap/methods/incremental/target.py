@@ -4,15 +4,17 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from fedtap.methods.base import Client, Message
+from fedtap.methods.base import Client
 from fedtap.methods.blocks.descent import descend
 from fedtap.methods.blocks.distillation import distil
 from fedtap.methods.blocks.generator import statistics_loss
 from fedtap.methods.incremental.base import classifier
 from fedtap.methods.incremental.replaying import Replaying
-from fedtap.methods.incremental.settings import TARGETSettings
+from fedtap.methods.messages import Message
+from fedtap.models.batch_norm import statistics
 from fedtap.models.classifier import Classifier
 from fedtap.models.learner import Batch
 from fedtap.models.network import Output
@@ -28,8 +30,23 @@ def disagreement(teacher: Tensor, student: Tensor) -> Tensor:
 
 
 class TARGET(Replaying):
-    Options = TARGETSettings
-    options: TARGETSettings
+    class Options(Replaying.Options):
+        distillation_weight: NonNegativeFloat = 25.0
+        images: PositiveInt = 8000
+        """At most this many go to the clients: the latest."""
+        batches: PositiveInt = 32
+        generator_batch: int = Field(default=256, ge=2)
+        generator_steps: PositiveInt = 10
+        """For each batch."""
+        warm_up_batches: NonNegativeInt = 20
+        """Before the student begins to learn, and the generator to work against it."""
+        student_steps: PositiveInt = 400
+        """After each further batch."""
+
+        def idle(self) -> dict[str, str]:
+            return self.idle_if("batches", self.batches <= self.warm_up_batches, "student_steps")
+
+    options: Options
 
     def invert(self) -> Message:
         options, generator, student = self.options, self.generator(), self.fresh_network()
@@ -48,7 +65,7 @@ class TARGET(Replaying):
     def synthesis_loss(self, labels: Tensor, student: Classifier | None, images: Tensor) -> Tensor:
         """10·L_stat + 0.5·CE + L_adv. `labels` counts among the old classes."""
         logits, maps = self.consult(images)
-        loss = STATISTICS_WEIGHT * statistics_loss(maps, self.state["global"]["statistics"])
+        loss = STATISTICS_WEIGHT * statistics_loss(maps, statistics(self.teacher))
         loss = loss + CLASS_WEIGHT * F.cross_entropy(logits, labels)
         return loss - disagreement(logits, self._ask(student, images)) if student else loss
 
@@ -66,7 +83,7 @@ class TARGET(Replaying):
         draws = torch.randint(
             len(images), (self.options.student_steps, self.options.generator_batch)
         )
-        descend([student.train().requires_grad_()], draws, loss, STUDENT_RATE)
+        descend(student.train().requires_grad_(), draws, loss, STUDENT_RATE)
 
     def _ask(self, student: Classifier, images: Tensor) -> Tensor:
         return student(self.as_real(images)).prediction[:, self.teacher.seen]

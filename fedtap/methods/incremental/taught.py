@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fedtap.methods.base import Client, Message
+from fedtap.methods.base import Client
 from fedtap.methods.blocks.distillation import Teacher, distil
-from fedtap.methods.incremental.fedavg import FedAvg
+from fedtap.methods.incremental.base import StagedMethod
+from fedtap.methods.messages import STATISTICS
 from fedtap.models.batch_norm import load_statistics, statistics
 from fedtap.models.classifier import Classifier
 from fedtap.models.learner import Batch
@@ -17,11 +18,14 @@ from fedtap.models.network import Network, Output
 TEMPERATURE = 2
 
 
-class Taught(FedAvg):
+class Taught(StagedMethod):
     """The task loss sees the client's current classes alone, and `remember` is added to it.
 
     A client holds the teacher when a stage begins, so it keeps a copy and downloads none.
+    One that comes late to a stage takes the global model that it finds.
     """
+
+    shares = ("encoder", "decoder")
 
     def remember(self, client: Client, batch: Batch, output: Output) -> Tensor:
         """The loss against forgetting, from the second stage on."""
@@ -32,9 +36,10 @@ class Taught(FedAvg):
         network.masked = True
         return network
 
-    def train(self, client: Client) -> float:
+    def train(self, client: Any) -> float:
         memory, learner = client.memory, client.learner
-        if self.curriculum.follows_stage(client.round):
+        if self.curriculum.old(client.round).any() and memory.get("stage") != client.stage:
+            memory["stage"] = torch.tensor(client.stage, device=client.device)
             memory["teacher"] = learner.weights.vector.detach().clone()
             memory["teacher_statistics"] = statistics(learner.network)
         if "teacher" in memory:
@@ -59,8 +64,9 @@ class Taught(FedAvg):
 
     def teach_with_global(self, round: int) -> None:
         """On the server: make the global model the teacher."""
-        model: Message = self.state["global"]
-        self._instruct(torch.cat([model[part] for part in self.shares]), model["statistics"], round)
+        weights = torch.cat([self.state[part]["all"] for part in self.shares])
+        trained = self.state.get("encoder" + STATISTICS, {"all": statistics(self.teacher)})
+        self._instruct(weights, trained["all"], round)
 
     def _instruct(self, weights: Tensor, stored: Tensor, round: int) -> None:
         self._teacher.load(weights)

@@ -70,13 +70,11 @@ def test_eq_2_adds_to_the_trained_weights_and_the_default_to_the_start(kind, exp
     assert weights["encoder"].tolist() == [expected] * 2
 
 
-def test_a_lone_client_keeps_its_own_update_whitened():
-    # The singular values 16 and 9 become 4 and 3, at the former length.
+def test_a_lone_client_keeps_its_own_update():
     upload = {"encoder": torch.tensor([16.0, 0, 0, 9]), "decoder": torch.tensor([0.0, -9, 16, 0])}
-    method, unit = server(width=4, rows=2, spectral_power=0.5), 337**0.5 / 5
+    method = server(width=4, rows=2)
     download = method.aggregate(1, {7: upload})[7]
-    assert (download["encoder.step"] / unit).tolist() == pytest.approx([4, 0, 0, 3], rel=1e-3)
-    assert (download["decoder.step"] / unit).tolist() == pytest.approx([0, -3, 4, 0], rel=1e-3)
+    torch.testing.assert_close(download, {f"{part}.step": step for part, step in upload.items()})
     assert method.welcome(0)["encoder"].equal(1 + download["encoder.step"])
 
 
@@ -114,37 +112,6 @@ def test_noisy_updates_add_no_prototypes_and_a_returning_task_finds_its_own():
         return added
 
     assert additions() == [] and additions(projection="fitted")
-
-
-@pytest.mark.parametrize(
-    ("encoders", "gain"),
-    [
-        (torch.eye(6), 6**0.5),
-        (torch.eye(6)[[0, 0, 0, 0, 1, 1]], 3 / 5**0.5),  # their mean is √5/3 long
-        (torch.ones(6, 6), 1),
-        (torch.zeros(6, 6), 1),
-    ],
-)
-def test_the_encoder_s_step_is_as_long_as_an_update(encoders, gain):
-    uploads = random_uploads(np.random.default_rng(1), range(3), 2000)
-    for upload, encoder in zip(uploads.values(), encoders, strict=True):
-        upload["encoder"] = torch.nn.functional.pad(encoder, (0, 1994))
-    plain, gained = (
-        server(width=2000, encoder_gain=on).aggregate(1, uploads)[0]["encoder.step"]
-        for on in (False, True)
-    )
-    torch.testing.assert_close(gained, gain * plain, rtol=0.05, atol=0)
-    assert gained.norm() == pytest.approx(encoders[0].norm())
-    torch.testing.assert_close(gained * plain.norm(), plain * encoders[0].norm())
-
-
-def test_updates_that_nearly_cancel_gain_no_more_than_orthogonal_ones():
-    uploads = {
-        client: {"encoder": torch.tensor([sign, 1e-4]), "decoder": torch.ones(2)}
-        for client, sign in enumerate((1, -1))
-    }
-    step = server().aggregate(1, uploads)[0]["encoder.step"]
-    assert step.tolist() == pytest.approx([0, 2**0.5 * 1e-4], abs=1e-6)
 
 
 def test_under_eq_2_a_returning_client_keeps_what_it_trained():

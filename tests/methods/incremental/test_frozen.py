@@ -8,6 +8,7 @@ import torch.nn.functional as F
 
 from fedtap.methods.blocks.prompts import PromptPool
 from fedtap.methods.blocks.prototypes import choose, no_choices
+from fedtap.methods.messages import Upload
 from fedtap.models.backbone import Backbone
 from fedtap.models.learner import Batch
 
@@ -42,10 +43,9 @@ def test_one_backbone_serves_all_clients_and_is_neither_saved_with_them_nor_sent
     run.play(0, 1)
     one, other = (client.learner.network for client in run.clients)
     assert one.backbone is other.backbone
-    assert not [name for name in run.clients[0].state()["learners"]["main"] if "backbone" in name]
+    assert not [name for name in run.clients[0].learner.state()["buffers"] if "backbone" in name]
     assert {name: t.numel() for name, t in run.uploads[0].items()} == {
         "decoder": 65 * 7,
-        "samples": 1,
     }
 
 
@@ -109,16 +109,17 @@ def test_fedmgp_trains_a_local_prefix_for_each_current_class_and_shares_none(by_
     run.play(0, 1)
     weights, network = run.clients[0].learner.weights, run.clients[0].learner.network
     update = weights["prefixes"] - run.server.initial["prefixes"]
-    assert moved(update, network.prefixes) == [run.setup.curriculum.masks[0, 0].tolist()] * 2
-    assert set(run.uploads[0]) == {"pool", "decoder", "samples"}
+    assert moved(update, network.prefixes) == [run.problem.curriculum.masks[0, 0].tolist()] * 2
+    assert set(run.uploads[0]) == {"pool", "decoder"}
 
     def surrogate_loss():
         ((images, target),) = run.server.surrogate(1)
         return F.cross_entropy(network.decoder(network.prompted(images)), target)
 
     refitted = surrogate_loss()
-    run.server.prepare()
-    weights["decoder"].copy_(run.server.average("decoder", run.uploads))
+    weights["decoder"].copy_(
+        run.server.initial["decoder"] + run.server.average("decoder", run.uploads)
+    )
     assert refitted < surrogate_loss()
 
 
@@ -126,11 +127,11 @@ def test_fusion_draws_one_pool_toward_the_others_output_and_keeps_its_keys(by_ha
     run = by_hand("stages/fedta", "method.fusion_epochs=20", "method.prompts=1")
     run.play(0, 1)
     server, (network, weights) = run.server, run.server.scratch
-    fused, ((images, target),) = server.state["global"]["pool"], server.surrogate(1)
-    assert target.tolist() == run.setup.curriculum.current(1).nonzero()[0].tolist()
+    fused, ((images, target),) = server.state["pool"]["all"], server.surrogate(1)
+    assert target.tolist() == run.problem.curriculum.current(1).nonzero()[0].tolist()
     pools = [server.initial["pool"] + upload["pool"] for upload in run.uploads.values()]
-    student, teacher = sorted(pools, key=lambda pool: not torch.equal(pool[:64], fused[:64]))
-    assert torch.equal(student[:64], fused[:64])
+    student, teacher = sorted(pools, key=lambda pool: pool[:64].dist(fused[:64]))
+    torch.testing.assert_close(student[:64], fused[:64])
 
     def tokens(pool):
         weights["pool"].copy_(pool)
@@ -140,21 +141,21 @@ def test_fusion_draws_one_pool_toward_the_others_output_and_keeps_its_keys(by_ha
         F.mse_loss(tokens(fused), tokens(teacher))
         < F.mse_loss(tokens(student), tokens(teacher)) / 2
     )
-    assert torch.equal(server.fuse({0: run.uploads[0]}, []), fused + run.uploads[0]["pool"])
+    torch.testing.assert_close(server.fuse({0: run.uploads[0]}, []), run.uploads[0]["pool"])
 
 
 def test_fedta_uploads_each_class_mean_of_the_feature_joined_to_its_anchor(by_hand):
     run = by_hand("stages/fedta")
     run.open(0)
     client = run.clients[0]
-    upload, network = client.train().upload, client.learner.network
+    upload, network = client.train().message, client.learner.network
     features, labels = client.features(network.prompted)
     nearest = F.cosine_similarity(features[:, None], network.tail.keys, dim=2).argmax(dim=1)
     mixed = torch.cat([features, network.tail.values[nearest]], dim=1)
     assert upload["classes"].tolist() == sorted(set(labels.tolist()))
     for label, prototype in zip(upload["classes"], upload["prototypes"], strict=True):
         assert torch.allclose(prototype, mixed[labels == label].mean(dim=0), atol=1e-6)
-    assert set(upload) == {"pool", "samples", "classes", "prototypes"} and not client.memory
+    assert set(upload) == {"pool", "classes", "prototypes"} and not client.memory
 
 
 def test_fedtas_anchor_penalty_by_hand(by_hand):
@@ -194,11 +195,13 @@ def test_a_prototype_freezes_at_the_threshold_and_then_ignores_offers():
 def test_fedtas_ablations(by_hand):
     def download(*settings):
         server = by_hand("stages/fedta", "method.sikf=false", *settings).server
-        server.state["global"]["pool"] = torch.zeros(1)
-        rows = [([4.0], 1, [0, 1], [[0.0, 1], [-1, 0]]), ([8.0], 3, [0], [[1.0, 0]])]
-        names = "pool", "samples", "classes", "prototypes"
-        uploads = [dict(zip(names, map(torch.tensor, row), strict=True)) for row in rows]
-        return {n: t.tolist() for n, t in server.aggregate(1, dict(enumerate(uploads)))[0].items()}
+        server.state["pool"]["all"] = torch.zeros(1)
+        rows = [(1, [4.0], [0, 1], [[0.0, 1], [-1, 0]]), (3, [8.0], [0], [[1.0, 0]])]
+        for client, (weight, *row) in enumerate(rows):
+            named = zip(("pool", "classes", "prototypes"), map(torch.tensor, row), strict=True)
+            server.arrived[client] = Upload(named)
+            server.arrived[client].weight = weight
+        return {n: t.tolist() for n, t in server.aggregate(1, server.arrived)[0].items()}
 
     assert download() == {"pool": [7], "classes": [0, 1], "prototypes": [[1, 0], [-1, 0]]}
     assert download("method.bgps=false")["prototypes"] == [[0.5, 0.5], [-1, 0]]

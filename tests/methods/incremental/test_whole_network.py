@@ -12,6 +12,7 @@ from torch.distributions import Normal, kl_divergence
 from fedtap.methods.blocks.generator import moments
 from fedtap.methods.incremental.mfcl import gaussian_divergence, roughness, sameness
 from fedtap.methods.incremental.target import disagreement
+from fedtap.methods.messages import Upload
 from fedtap.models.batch_norm import layers, recording, statistics
 
 approx = pytest.approx
@@ -20,15 +21,14 @@ approx = pytest.approx
 def merged(by_hand, name):
     """The global step and statistics, where client 1 has thrice the images and twice the steps."""
     server = by_hand(f"stages/{name}").server
-    server.state["global"] = {"encoder": torch.ones(2), "decoder": torch.ones(1)}
-    values = [([4, 0], [8], [2.0], 10, 2), ([0, 8], [0], [6.0], 30, 4)]
-    names = "encoder", "decoder", "statistics", "samples", "steps"
-    uploads = [
-        {n: torch.tensor(v).float() for n, v in zip(names, row, strict=True)} for row in values
-    ]
-    return {
-        name: t.tolist() for name, t in server.aggregate(1, dict(enumerate(uploads)))[0].items()
-    }
+    server.state |= {"encoder": {"all": torch.ones(2)}, "decoder": {"all": torch.ones(1)}}
+    values = [([4, 0], [8], 2, [2.0], 10), ([0, 8], [0], 4, [6.0], 30)]
+    for client, (*row, stored, weight) in enumerate(values):
+        named = zip(("encoder", "decoder", "steps"), row, strict=True)
+        server.arrived[client] = upload = Upload({n: torch.tensor(v).float() for n, v in named})
+        upload.weight, upload.statistics = weight, {"encoder": torch.tensor(stored)}
+    sent = server.aggregate(1, server.arrived)[0]
+    return {name.rpartition(".")[2]: tensor.tolist() for name, tensor in sent.items()}
 
 
 def test_fedavg_weights_by_sample_count(by_hand):
@@ -42,16 +42,34 @@ def test_fednova_averages_updates_per_step_and_statistics_plainly(by_hand):
 
 
 def test_clients_report_their_work_and_end_a_round_with_one_model(by_hand):
-    run = by_hand("stages/fednova", "stages.epochs=2")
+    run = by_hand("stages/fednova", "train.epochs=2")
     run.play(0, 1)
     for client, upload in run.uploads.items():
-        assert upload["samples"] == len(run.setup.division.lessons[client][0].train)
+        assert upload.weight == len(run.problem.division.lessons[client][0].train)
         assert upload["steps"] == len(list(run.clients[client].batches()))
-        assert upload["steps"] == 2 * math.ceil(upload["samples"] / 8)
+        assert upload["steps"] == 2 * math.ceil(upload.weight / 8)
     one, other = (client.learner for client in run.clients)
     assert torch.equal(one.weights.vector, other.weights.vector)
-    assert not torch.equal(run.uploads[0]["statistics"], run.uploads[1]["statistics"])
-    assert torch.equal(statistics(one.network), run.server.state["global"]["statistics"])
+    assert not torch.equal(
+        run.uploads[0].statistics["encoder"], run.uploads[1].statistics["encoder"]
+    )
+    assert torch.equal(statistics(one.network), run.server.state["encoder.statistics"]["all"])
+
+
+def test_fednova_counts_each_gradient_as_often_as_momentum_adds_it(by_hand):
+    """In three steps at ρ = ½: 1¾, 1½ and 1 times."""
+    sgd = "train.optimizer=sgd", "train.momentum=0.5", "train.reset_optimizer=true"
+    run = by_hand("fednova", *sgd, "train.samples_per_round=12")
+    run.play(0)
+    assert run.uploads[0]["steps"] == 4.25
+
+
+def test_a_client_that_comes_late_to_a_stage_gets_the_replay_once(by_hand):
+    run = by_hand("stages/target")
+    run.play(0, 1)
+    run.play(0, 1)
+    images, sent = run.play(0)[0]["images"], run.play(0, 1)
+    assert set(sent) == {1} and sent[1]["images"] is images and "teacher" in run.clients[1].memory
 
 
 def test_fedprox_pulls_the_whole_network_back(by_hand):
@@ -70,7 +88,7 @@ def in_second_stage(by_hand, name):
     run.play(0, 1)
     assert run.play(0, 1) == {} and run.method.penalty(run.clients[0], None, None) is None
     old = run.method.fresh_network().eval()
-    old.load_state_dict(run.clients[0].model())
+    old.load_state_dict(run.clients[0].learner.network.state_dict())
     return run, old, run.play(0, 1)
 
 
@@ -80,7 +98,7 @@ def soft_cross_entropy(logits, known, classes):
 
 def test_fedlwf_distils_the_old_classes_from_the_model_that_ended_the_last_stage(by_hand):
     run, old, downloads = in_second_stage(by_hand, "fedlwf")
-    client, masks = run.clients[1], run.setup.curriculum.masks
+    client, masks = run.clients[1], run.problem.curriculum.masks
     network, batch = client.learner.network, next(client.batches())
     output = network(batch.images)
     assert downloads == {}
@@ -97,7 +115,7 @@ def test_target_distils_on_the_servers_images(by_hand):
     client.memory["images"], network = images[:1], client.learner.network.eval()
     shown = run.method.as_real(images[:1] / 255)
     logits, known = network(shown).prediction, old(shown).prediction
-    expected = 25 * soft_cross_entropy(logits, known, run.setup.curriculum.old(3))
+    expected = 25 * soft_cross_entropy(logits, known, run.problem.curriculum.old(3))
     assert run.penalty(0)[0] == approx(expected.item(), rel=1e-4)
 
 
@@ -151,7 +169,7 @@ def test_mfcls_generator_terms_against_references():
 
 def test_mfcl_tunes_the_head_on_replay_and_holds_the_features(by_hand):
     run, old, downloads = in_second_stage(by_hand, "mfcl")
-    client, curriculum = run.clients[0], run.setup.curriculum
+    client, curriculum = run.clients[0], run.problem.curriculum
     network, batch = client.learner.network.eval(), next(client.batches())
     generator = run.method.generator()
     weights = type(client.learner.weights)(generator).vector.detach()

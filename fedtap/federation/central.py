@@ -1,0 +1,168 @@
+"""Clients that pool their data to train one multi-task model, in one process or data-parallel."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from itertools import zip_longest
+from typing import Any
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor, nn
+
+from fedtap.federation import flops
+from fedtap.federation.client import Trained, on_cpu
+from fedtap.federation.executor import blaming
+from fedtap.federation.jobs import (
+    CountFlops,
+    GetModel,
+    GetState,
+    Park,
+    Receive,
+    Score,
+    SetState,
+    Train,
+)
+from fedtap.federation.tree import map_leaves
+from fedtap.methods.vectors import mean
+from fedtap.models.learner import Batch, Predictor, Trainable
+from fedtap.models.network import seeded
+from fedtap.optimisers import client as client_optimiser
+from fedtap.optimisers.server import step_alone
+from fedtap.problems.base import Problem
+from fedtap.schedule import Member, learning_rate
+
+ENCODER = ""
+"""Its key among the tasks' decoders."""
+
+
+class CentralExecutor:
+    """Every process gets every job, holds the same model, and answers for its own clients.
+
+    A step's batch is one batch of each participant. Their gradients are summed in client order,
+    so the number of processes changes nothing.
+    """
+
+    def __init__(self, problem: Problem, device: str, rank: int = 0, processes: int = 1) -> None:
+        self._problem, self._device, self._rank, self._processes = problem, device, rank, processes
+        train = problem.scenario.train
+        networks = {task: problem.network(task).to(device) for task in problem.tasks}
+        encoder, optimiser = (
+            next(iter(networks.values())).encoder,
+            partial(client_optimiser.step, train),
+        )
+        self._statistics = [b for b in encoder.buffers() if b.is_floating_point()]
+        self._parts, self._predictors = {ENCODER: Trainable(encoder, optimiser)}, {}
+        for task, network in networks.items():
+            network.encoder, mixed = encoder, train.precision == "bfloat16"
+            self._parts[task] = Trainable(nn.ModuleList([network.decoder, network.head]), optimiser)
+            self._predictors[task] = Predictor(network, problem.tasks[task], mixed)
+        self._server_moments: dict[str, dict] = {name: {} for name in self._parts}
+        self._start: dict[str, dict[str, Tensor]] = {}
+
+    def run(self, round: int, jobs: Mapping[int, Any]) -> dict[int, Any]:
+        members, answers = [self._problem.members[client] for client in jobs], {}
+        with self._problem.computing():
+            losses = self._train(members, round) if Train in map(type, jobs.values()) else {}
+            scores = cache(self._score)
+            for member, job in zip(members, jobs.values(), strict=True):
+                with blaming(member, round):
+                    if self._owns(member) or isinstance(job, Receive | SetState):
+                        answers[member.id] = self._do(job, member, round, losses, scores)
+        return answers
+
+    def _do(self, job: Any, member: Member, round: int, losses: dict, scores: Any) -> Any:
+        match job:
+            case Train():
+                return Trained(losses[member.id], {}, {})
+            case Score(splits, when):
+                return {split: scores(member.task, split, when) for split in splits}
+            case Receive():  # nothing travels, but the round's step is complete
+                while self._start:
+                    name, start = self._start.popitem()
+                    weights, moments = self._parts[name].weights, self._server_moments[name]
+                    step_alone(self._problem.scenario.server, weights, start, moments)
+            case CountFlops():
+                loader = self._problem.loader(member, round, self._predictors[member.task])
+                factor, batch = loader.shorten(), next(loader.batches())
+                return factor * flops.count(lambda: self._contribution(member, batch))
+            case GetModel():
+                return on_cpu(self._predictors[member.task].network.state_dict())
+            case GetState():  # the encoder goes with the client that joins first
+                is_first = member is min(self._problem.members, key=lambda other: other.first)
+                names = [member.task, *[ENCODER] * is_first]
+                own = {n: [self._parts[n].state(), self._server_moments[n]] for n in names}
+                return map_leaves(Tensor.cpu, own)
+            case SetState(states):
+                for name, state in states.items():
+                    own, moments = map_leaves(lambda t: t.to(self._device, copy=True), state)
+                    self._parts[name].load_state(own)
+                    self._server_moments[name] = moments
+            case _ if not isinstance(job, Park):
+                raise TypeError(f"central training has no answer to {job}")
+        return None
+
+    def _train(self, members: Sequence[Member], round: int) -> dict[int, float]:
+        problem, scenario = self._problem, self._problem.scenario
+        loaders = {m: problem.loader(m, round, self._predictors[m.task]) for m in members}
+        batches = {member: loader.batches() for member, loader in loaders.items()}
+        firsts = {ENCODER: None} | {member.task: member for member in reversed(members)}
+        for name in firsts if scenario.server.acts_privately(()) else ():
+            weights = self._parts[name].weights
+            self._start[name] = {part: weights[part].clone() for part in weights.parts}
+        losses: dict[Member, list[Tensor]] = {member: [] for member in members}
+        turns = zip_longest(*([member] * len(loaders[member].orders()) for member in members))
+        for step, turn in enumerate(turns):
+            shares, active = {}, list(filter(None, turn))
+            for member in filter(self._owns, active):
+                with blaming(member, round), seeded(scenario.seed, "train", member.id, round, step):
+                    shares[member] = self._contribution(member, next(batches[member]))
+            received = [self._from_owner(member, shares.get(member)) for member in active]
+            _, for_encoder, for_decoder, *statistics = zip(*received, strict=True)
+            gradients = {ENCODER: list(for_encoder)}
+            for member, share, gradient in zip(active, received, for_decoder, strict=True):
+                losses[member].append(share[0].clone())
+                gradients.setdefault(member.task, []).append(gradient)
+            for name, some in gradients.items():
+                rate = learning_rate(scenario.train, round, scenario.rounds, firsts[name])
+                self._parts[name].step(mean(some), rate)
+            for buffer, changes in zip(self._statistics, statistics, strict=True):
+                buffer += mean(changes)
+        for name in firsts if scenario.train.reset_optimizer else ():
+            self._parts[name].moments = {}
+        means = {member.id: torch.stack(losses[member]).mean().item() for member in members}
+        for member in members:
+            with blaming(member, round):
+                if not math.isfinite(means[member.id]):
+                    raise FloatingPointError("its loss is not finite; try a lower train.lr")
+        return means
+
+    def _contribution(self, member: Member, batch: Batch) -> list[Tensor]:
+        """The loss, the two gradients, and the change to each batch-norm statistic, undone."""
+        predictor, before = self._predictors[member.task], [b.clone() for b in self._statistics]
+        gradients = [self._parts[name].weights.attach_gradient() for name in (ENCODER, member.task)]
+        predictor.network.train()
+        loss, _ = predictor.loss(batch)
+        loss.backward()
+        changes = [new - old for new, old in zip(self._statistics, before, strict=True)]
+        for buffer, old in zip(self._statistics, before, strict=True):
+            buffer.copy_(old)
+        return [loss.detach(), *gradients, *changes]
+
+    def _from_owner(self, member: Member, share: list[Tensor] | None) -> list[Tensor]:
+        if self._processes == 1:
+            assert share
+            return share
+        vectors = [self._parts[name].weights.vector.detach() for name in (ENCODER, member.task)]
+        shapes = [vectors[0][0], *vectors, *self._statistics]
+        packed = torch.cat([tensor.flatten() for tensor in share or shapes])
+        distributed.broadcast(packed, member.id % self._processes)
+        pieces = packed.split([tensor.numel() for tensor in shapes])
+        return [piece.view_as(tensor) for piece, tensor in zip(pieces, shapes, strict=True)]
+
+    def _score(self, task: str, split: str, when: Any) -> dict[str, float]:
+        member = next(member for member in self._problem.members if member.task == task)
+        return self._problem.score(member, self._predictors[task], split, when)
+
+    def _owns(self, member: Member) -> bool:
+        return member.id % self._processes == self._rank

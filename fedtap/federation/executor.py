@@ -1,0 +1,46 @@
+"""Runs jobs on clients: here, or through `cluster` in Ray actors."""
+
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Protocol, TypeVar
+
+import torch
+
+from fedtap.errors import RunError
+from fedtap.federation.client_store import ClientStore
+from fedtap.federation.jobs import Job
+from fedtap.problems.base import Problem
+from fedtap.schedule import Member
+
+Answer = TypeVar("Answer")
+
+
+class Executor(Protocol):
+    def run(self, round: int, jobs: Mapping[int, Job[Answer]]) -> dict[int, Answer]:
+        """Do each client's job. The answers come in the same order."""
+
+
+class LocalExecutor:
+    def __init__(self, problem: Problem, device: str) -> None:
+        self._members, self.store = problem.members, ClientStore(problem, torch.device(device))
+
+    def run(self, round: int, jobs: Mapping[int, Job[Answer]]) -> dict[int, Answer]:
+        self.store.expect(jobs)
+        answers = {}
+        for id, job in jobs.items():
+            with blaming(self._members[id], round):
+                answers[id] = job.run(self.store, id, round)
+        return answers
+
+
+@contextmanager
+def blaming(member: Member, round: int) -> Iterator[None]:
+    """Turns whatever goes wrong in a client into an error that names it and the round."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        message = f"client {member.id} ({member.task}) failed in round {round}: {error}"
+        if not isinstance(error, FloatingPointError):
+            message += "\n" + "".join(traceback.format_exception(error)).rstrip()
+        raise RunError(message) from error

@@ -1,0 +1,121 @@
+"""The rows that a run produces, and its summary figures."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+from fedtap.config import presence
+from fedtap.methods.base import Observation
+from fedtap.methods.messages import STEP, Message
+from fedtap.results.schema import PHASES
+from fedtap.results.tables import Row
+from fedtap.schedule import Member
+
+
+class MetricsLog:
+    def __init__(self, members: Sequence[Member], rounds: int) -> None:
+        self._members, self._rounds = members, rounds
+        self.tables: dict[str, list[Row]] = {"metrics": [], "rounds": [], "prototypes": []}
+        self._by_metric: dict[tuple[str, str], dict[int, list[Row]]] = defaultdict(dict)
+        self._unused: dict[int, dict[str, int]] = {}
+        """The bytes of each tensor that a client has downloaded, and not yet trained from."""
+
+    def state(self) -> list[Any]:
+        return [self.tables, self._unused]
+
+    def load_state(self, state: list[Any]) -> None:
+        self.tables, self._unused = state
+        self._index(self.tables["metrics"])
+
+    @property
+    def current(self) -> Row:
+        """The row of the round in progress."""
+        return self.tables["rounds"][-1]
+
+    def open(self, round: int, present: Sequence[Member]) -> None:
+        counters = ["seconds", *(f"seconds_{phase}" for phase in PHASES), "bytes_up", "bytes_down"]
+        clients = [member.id for member in present]
+        row = {"round": round, "participants": len(clients), "clients": clients, "embeddings": []}
+        self.tables["rounds"].append(row | dict.fromkeys(counters, 0))
+
+    def count(self, column: str, amount: float) -> None:
+        self.current[column] = self.current.get(column, 0) + amount
+
+    def note_downloads(self, downloads: dict[int, Message]) -> None:
+        """A tensor that replaces an unused one, or an unused step, is counted in its place."""
+        for client, message in downloads.items():
+            unused = self._unused.setdefault(client, {})
+            unused |= {name.removesuffix(STEP): tensor.nbytes for name, tensor in message.items()}
+
+    def count_downloads(self, clients: Iterable[int]) -> None:
+        self.count("bytes_down", sum(sum(self._unused.pop(c, {}).values()) for c in clients))
+
+    def measure(
+        self, client: int, split: str, metrics: dict[str, float], final: bool = False
+    ) -> None:
+        member = self._members[client]
+        row = {
+            "round": self.current["round"],
+            "client": client,
+            "task": member.task,
+            "state": presence.state(member.ranges, self._rounds),
+            "split": split,
+            "final": final,
+        }
+        rows = [row | {"metric": name, "value": float(value)} for name, value in metrics.items()]
+        self.tables["metrics"] += rows
+        self._index(rows)
+
+    def rejoin(self, scores: dict[int, float]) -> None:
+        """Set each score on rejoining against what it would have been on going away."""
+        for client, score in scores.items():
+            forgetting = self.values(client, "test", "leave_score")[-1] - score
+            self.measure(client, "test", {"rejoin_score": score, "forgetting": forgetting})
+
+    def observe(self, observation: Observation) -> None:
+        """Vectors are bulky, so prototypes keep their last, and clients their first and last."""
+        round = self.current["round"]
+        is_last = round == max(member.last for member in self._members)
+        self.tables["prototypes"] += [
+            row | {"round": round, "vector": row["vector"].tolist() if is_last else None}
+            for row in observation.prototypes
+        ]
+        self.current["embeddings"] = [
+            {"client": client, "vector": vector.tolist()}
+            for client, vector in observation.embeddings.items()
+            if round in (self._members[client].first, self._members[client].last)
+        ]
+
+    def final_score(self, split: str) -> float | None:
+        return _average(row for row in self.rows(split, "score") if row["final"])
+
+    def latest_score(self, split: str) -> float | None:
+        """The average of each client's most recent score."""
+        return _average(rows[-1] for rows in self._by_metric[split, "score"].values())
+
+    def forgetting(self) -> float | None:
+        return _average(self.rows("test", "forgetting"))
+
+    def rows(self, split: str, metric: str) -> list[Row]:
+        return [row for rows in self._by_metric[split, metric].values() for row in rows]
+
+    def values(self, client: int, split: str, metric: str) -> list[float]:
+        return [row["value"] for row in self._by_metric[split, metric].get(client, ())]
+
+    def _index(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self._by_metric[row["split"], row["metric"]].setdefault(row["client"], []).append(row)
+
+
+def by_task(rows: Iterable[Row]) -> dict[str, float]:
+    values = defaultdict(list)
+    for row in rows:
+        values[row["task"]].append(row["value"])
+    return {task: fmean(numbers) for task, numbers in values.items()}
+
+
+def _average(rows: Iterable[Row]) -> float | None:
+    """Over each task's clients, then over the tasks."""
+    means = by_task(rows)
+    return fmean(means.values()) if means else None

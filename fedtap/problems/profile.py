@@ -1,0 +1,45 @@
+"""One forward pass before training, to try a network and to size it."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fedtap.errors import InputError
+from fedtap.models.network import Network
+
+
+class Profile(NamedTuple):
+    encoder: str
+    """What it is called in `fedtap plan`."""
+    fingerprint: str
+    """Of the pretrained weights, if there are any."""
+    weights: int
+    activations: int
+    """Bytes per image."""
+    backbone: int = 0
+    """Bytes of a frozen one."""
+
+
+@torch.enable_grad()
+def activation_bytes(network: Network, image: Any) -> int:
+    kept: dict[int, Tensor] = {}
+
+    def keep(tensor: Tensor) -> None:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda nothing: nothing):
+        keep(network(image).prediction)
+    for parameter in network.parameters():
+        kept.pop(parameter.untyped_storage().data_ptr(), None)
+    return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
+
+
+def check_lone_image(network: Network, image: Any) -> None:
+    try:
+        deepcopy(network).train()(image)
+    except ValueError as error:
+        raise InputError(
+            f"train.batch_size=1: batch norm cannot train on one image ({error}). Raise it."
+        ) from error
