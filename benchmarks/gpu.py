@@ -24,9 +24,9 @@ from benchmarks.peers.environment import ROOT, private_variables
 from benchmarks.peers.measure import measure
 from benchmarks.peers.workloads import SWIN_T
 from fedtap.data.augment import training_batch
-from fedtap.federation.setup import Setup
-from fedtap.federation.timeline import Member
 from fedtap.models.learner import Batch
+from fedtap.problems.dense import DensePrediction
+from fedtap.schedule import Member
 from fedtap.seeding import generator
 
 TASKS = ("sal", "semseg", "edge", "parts", "normals")
@@ -36,25 +36,25 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 class Samples(Dataset):
     """Every training sample of a run in the order of its use, augmented on the CPU."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup, count = setup, setup.steps * setup.scenario.train.batch_size
+    def __init__(self, problem: DensePrediction) -> None:
+        self._problem, count = problem, problem.draws
         self._order = [
             (member.task, index)
-            for round in range(1, setup.scenario.rounds + 1)
-            for member in setup.members
-            for index in setup.shard(member).draw(round, count)
+            for round in range(1, problem.scenario.rounds + 1)
+            for member in problem.members
+            for index in problem.shard(member).draw(round, count)
         ]
 
     def __len__(self) -> int:
         return len(self._order)
 
     def __getitem__(self, position: int) -> tuple[Tensor, Tensor]:
-        scenario, data = self._setup.scenario, self._setup.dataset.train
+        scenario, data = self._problem.scenario, self._problem.dataset.train
         task, index = self._order[position]
         images, targets = training_batch(
             [data.get("image", index)],
             [data.get(scenario.label_of(task), index)],
-            self._setup.tasks[task],
+            self._problem.tasks[task],
             scenario.data,
             generator(scenario.seed, "augment", position),
             torch.device("cpu"),
@@ -67,12 +67,12 @@ class LoadedTrial(Trial):
 
     def __init__(self, file: Path, workers: int) -> None:
         super().__init__(file, "", DEVICE)
-        samples, size = Samples(self.setup), self.scenario.train.batch_size
+        samples, size = Samples(self.problem), self.scenario.train.batch_size
         loader = DataLoader(samples, size, num_workers=workers, pin_memory=DEVICE == "cuda")
         self._batches = iter(loader)
 
-    def batches(self, member: Member, round: int) -> Iterator[Batch]:
-        for tensors in islice(self._batches, self.setup.steps):
+    def batches(self, member: Member, round: int, _: object) -> Iterator[Batch]:
+        for tensors in islice(self._batches, self.problem.draws // self.scenario.train.batch_size):
             yield Batch(*(tensor.to(self.device, non_blocking=True) for tensor in tensors))
 
 

@@ -1,6 +1,6 @@
 """Where a round's seconds go, small and large, with inline clients on one core.
 
-python benchmarks/phases.py [METHOD ...]
+python benchmarks/phases.py [METHOD ...] [key=value ...]
 """
 
 import sys
@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 import fedtap
+from fedtap.config.text import parse_overrides
 from fedtap.methods import METHODS
 
 SMALL = {
@@ -34,6 +35,8 @@ LARGE = SMALL | {
     "train.samples_per_round": 1,
 }
 """The paper's network, for one step by each of five clients."""
+OVERRIDES = [argument for argument in sys.argv[1:] if "=" in argument]
+NAMES = [argument for argument in sys.argv[1:] if "=" not in argument]
 PHASES = ["train", "aggregate", "download", "evaluate", "checkpoint"]
 
 
@@ -41,7 +44,9 @@ def timed(settings: dict[str, Any]) -> tuple[pd.DataFrame, float]:
     """Each round's phases, and the seconds outside all rounds."""
     with TemporaryDirectory() as out:
         start = perf_counter()
-        rounds = fedtap.run("quick", settings, out=out, quiet=True).rounds
+        rounds = fedtap.run(
+            "quick", settings | parse_overrides(OVERRIDES), out=out, quiet=True
+        ).rounds
         outside = perf_counter() - start - rounds["seconds"].sum()
     return rounds[[f"seconds_{phase}" for phase in PHASES]].set_axis(PHASES, axis=1), outside
 
@@ -65,8 +70,8 @@ def second_rounds(method: str) -> None:
 
 
 if __name__ == "__main__":
-    if not sys.argv[1:]:
+    if not NAMES:
         whole_runs()
     print(f"{'':<16}{'small: clients':>16}{'server':>8}{'large: clients':>16}{'server':>8}")
-    for name in sys.argv[1:] or METHODS.bundled:
+    for name in NAMES or [n for n in METHODS.bundled if METHODS[n].needs != "stages"]:
         second_rounds(name)

@@ -4,31 +4,31 @@ The floor is one Gram product if the method needs one, plus one weighted sum of 
 distinct output, in plain torch on stacked float32 rows. Memory is the peak beyond the uploads, the
 downloads and the state that the round began with, as Linux counts it.
 
-python benchmarks/server.py [METHOD ...]
+python benchmarks/server.py [METHOD ...] [key=value ...]
 """
 
 import re
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter, process_time
-from types import SimpleNamespace
 
 import torch
 
 from fedtap.config.layers import load_scenario
-from fedtap.federation import pieces
+from fedtap.config.text import parse_overrides
 from fedtap.federation.client import Client
 from fedtap.federation.planner import Planner
 from fedtap.methods import METHODS
-from fedtap.methods.base import Message, Method
+from fedtap.methods.base import Method
+from fedtap.methods.messages import Upload
 
 CLIENTS = 10
 NEEDS_GRAM = {"mocha": ["encoder"], "matfl": ["encoder"], "fedhca2": ["encoder", "decoder"]}
 NO_FLOOR = ("local", "central", "fedtap-literal")  # two send nothing, and one cannot fit
-SETTINGS = {
+OVERRIDES = [argument for argument in sys.argv[1:] if "=" in argument]
+SETTINGS = parse_overrides(OVERRIDES) | {
     "tasks": dict.fromkeys(["sal", "semseg", "edge", "parts", "normals"], "active"),
     "data": {"name": "scenes", "size": [64, 64], "train_images": 50, "test_images": 10},
     "model.pretrained": False,
@@ -46,26 +46,21 @@ def memory(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def server_and_uploads(name: str) -> tuple[Method, dict[int, Message]]:
+def server_and_uploads(name: str) -> tuple[Method, dict[int, Upload]]:
     """One client takes a real step, and the others' uploads scatter around its own."""
-    setup = Planner().setup(load_scenario("pascal-main", SETTINGS | {"method.name": name}))
-    server, everyone = setup.method(), range(CLIENTS)
+    problem = Planner().problem(load_scenario("pascal-main", SETTINGS | {"method.name": name}))
+    server, everyone = problem.method(), range(CLIENTS)
     server.prepare()
-    client = Client(setup.members[0], setup, setup.method(), torch.device("cpu"))
-    client.round = 1
-    client.receive(server.open_round(1, everyone, everyone)[0])
-    upload = client.train().upload
-    return server, {i: {k: v * torch.rand_like(v) for k, v in upload.items()} for i in everyone}
-
-
-def aggregate(server: Method, round: int, uploads: dict[int, Message]) -> dict[int, Message]:
-    """As a run would. Where that reads weights in pieces, the uploads stand in for them."""
-    if not pieces.bytes_up(server, CLIENTS):
-        return server.aggregate(round, uploads)
-    clients = SimpleNamespace(
-        call=lambda _, __, asked: {c: uploads[c][part][where] for c, (part, where) in asked.items()}
-    )
-    return server.aggregate_pieces(list(uploads), partial(pieces.read, server, clients, round))
+    client = Client(problem, problem.method(), problem.members[0].task, torch.device("cpu"))
+    client.load(problem.members[0], 1, client.state())
+    client.receive(server.open_round(1, everyone, everyone)[0], ends_round=False)
+    _, message, attributes = client.train()
+    server.arrived = {
+        i: Upload({k: v * torch.rand_like(v) for k, v in message.items()}) for i in everyone
+    }
+    for upload in server.arrived.values():
+        vars(upload).update(attributes)
+    return server, server.arrived
 
 
 def measure(name: str) -> str:
@@ -76,7 +71,7 @@ def measure(name: str) -> str:
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, start, began = memory("VmRSS"), process_time(), perf_counter()
         sent = [*server.open_round(round, list(uploads), []).values()]
-        sent += aggregate(server, round, uploads).values()
+        sent += server.aggregate(round, uploads).values()
         times.append(process_time() - start)
         waits.append(perf_counter() - began)
         outputs = {id(tensor): tensor.numel() for message in sent for tensor in message.values()}
@@ -97,5 +92,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.manual_seed(0)
     print(f"{'method':<16}{'wall s':>9}{'CPU s':>9}{'floor':>9}{'ratio':>8}{'extra models':>14}")
-    for method in sys.argv[1:] or [name for name in METHODS.bundled if name not in NO_FLOOR]:
+    dense = [n for n in METHODS.bundled if n not in NO_FLOOR and METHODS[n].needs != "stages"]
+    for method in [name for name in sys.argv[1:] if name not in OVERRIDES] or dense:
         print(measure(method), flush=True)

@@ -14,9 +14,10 @@ import numpy as np
 from PIL import Image
 
 import fedtap
-from fedtap.methods import STAGED_METHODS
+from fedtap.methods import METHODS
 
 CLASSES = 8
+APPLICABLE = [n for n in METHODS.bundled if METHODS.forms(n)[-1].needs != "label maps"]
 COMMON = {
     "rounds": 2,
     "clients_per_task": 2,
@@ -64,5 +65,5 @@ if __name__ == "__main__":
         print(f"{size:<16}{''.join(f'{phase:>9}' for phase in PHASES)}")
         with TemporaryDirectory() as root:
             write_noise(Path(root), per_class)
-            for name in sys.argv[1:] or STAGED_METHODS.bundled:
+            for name in sys.argv[1:] or APPLICABLE:
                 print(f"{name:<16}{second_stage(name, settings | {'data.root': root})}", flush=True)

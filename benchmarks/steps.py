@@ -53,10 +53,10 @@ def replayed(networks: list[Network], images: Tensor) -> Step:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    setup = Planner().setup(load_scenario("quick", []))
+    problem = Planner().problem(load_scenario("quick", []))
     for way, count in ((stacked, 2), (stacked, 4), (stacked, 16), (replayed, 1), (compiled, 1)):
         networks = [
-            setup.network("sal").to(memory_format=torch.channels_last) for _ in range(count)
+            problem.network("sal").to(memory_format=torch.channels_last) for _ in range(count)
         ]
         images = torch.randn(count, 4, 48, 48, 3).movedim(-1, 2)
         start = perf_counter()

@@ -1,7 +1,6 @@
 """What every peer's clients do: ordinary PyTorch on fedtap's networks, batches and meters."""
 
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 import torch
@@ -10,12 +9,11 @@ from torch import Tensor, nn
 from benchmarks.peers.nudge import Nudge, nudge
 from benchmarks.peers.outcome import Values, key
 from fedtap.config.layers import load_scenario
-from fedtap.federation.feed import Feed
 from fedtap.federation.planner import Planner
-from fedtap.federation.scoring import score
-from fedtap.federation.timeline import Member, learning_rate
 from fedtap.models.learner import Batch, Predictor
 from fedtap.models.network import Network, seeded
+from fedtap.problems.base import Scoring
+from fedtap.schedule import Member, learning_rate
 
 Weights = dict[str, Tensor]
 PLANNER = Planner()
@@ -28,28 +26,28 @@ class Trial:
     def __init__(self, file: Path, name: str, device: str = "cpu") -> None:
         self.file, self.name, self.device = file, name, torch.device(device)
         self.scenario = load_scenario(file, name.split())
-        self.setup = PLANNER.setup(self.scenario)
-        self.method = self.setup.method()
-        self._feed = cache(lambda member: Feed(self.setup, self.setup.members[member], self.device))
+        self.problem = PLANNER.problem(self.scenario)
+        self.method = self.problem.method()
 
     def network(self, task: str) -> Network:
-        return self.setup.network(task).to(self.device)
+        return self.problem.network(task).to(self.device)
 
     def shared(self, network: Network | None = None) -> nn.Module:
         """The parts that are averaged, of this network or of the initial one."""
-        network = network or self.network(self.setup.members[0].task)
+        network = network or self.network(self.problem.members[0].task)
         return nn.ModuleDict({part: getattr(network, part) for part in self.method.shares})
 
-    def batches(self, member: Member, round: int) -> Iterator[Batch]:
-        return self._feed(member.id).batches(round)
+    def batches(self, member: Member, round: int, predictor: Predictor) -> Iterator[Batch]:
+        return self.problem.loader(member, round, predictor).batches()
 
     def present(self, round: int) -> list[Member]:
-        return [member for member in self.setup.members if round in member.present]
+        return [member for member in self.problem.members if member.takes_part(round)]
 
     def revisited(self, round: int) -> list[Member]:
-        """Those who left are scored once more after the last round, with its average."""
-        is_last = round == self.scenario.rounds
-        return [member for member in self.setup.members if is_last and member.last < round]
+        """Those scored with this round's average: on going away, and after the last round."""
+        if round < self.scenario.rounds:
+            return [member for member in self.problem.members if member.goes_away_after(round)]
+        return [member for member in self.problem.members if member.last < round]
 
     def announce(self, round: int) -> None:
         print(f"Round {round}/{self.scenario.rounds}", flush=True)
@@ -57,7 +55,7 @@ class Trial:
 
 class Client:
     def __init__(self, trial: Trial, member: Member, network: Network) -> None:
-        train, task = trial.scenario.train, trial.setup.tasks[member.task]
+        train, task = trial.scenario.train, trial.problem.tasks[member.task]
         self.trial, self.member, self.network = trial, member, network
         self.shared = weights_of(trial.shared(network))
         self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=train.weight_decay)
@@ -65,29 +63,30 @@ class Client:
 
     def play(self, round: int) -> Values:
         """Train from the weights that the network holds, and score when fedtap would."""
-        member, every = self.member, self.trial.scenario.eval.every
-        values = self.rejoin(round, whole=False) if member.returns_in(round) else {}
-        with seeded(self.trial.scenario.seed, "train", member.id, round):
+        member, problem, values = self.member, self.trial.problem, {}
+        if member.returns_in(round):
+            values[key(round, member.id, "test", "rejoin_score")] = self._score("test", False)
+        with seeded(self.trial.scenario.seed, "train", member.id, round), problem.computing():
             values[key(round, member.id, "train", "loss")] = self._train(round)
-        on_curve = every and round % every == 0
-        if on_curve or member.goes_away_after(round) or member.returns_in(round):
-            whole = round == member.last
-            for split in self.trial.setup.splits:
-                values[key(round, member.id, split, "score")] = self._score(split, whole)
+        if when := problem.scoring(member, round, aggregated=False):
+            for split in problem.splits:
+                values[key(round, member.id, split, "score")] = self._score(split, when.final)
         return values
 
-    def rejoin(self, round: int, whole: bool) -> Values:
-        return {key(round, self.member.id, "test", "rejoin_score"): self._score("test", whole)}
+    def revisit(self, round: int) -> Values:
+        metric = "leave_score" if round < self.trial.scenario.rounds else "rejoin_score"
+        score = self._score("test", whole=self.member.last <= round)
+        return {key(round, self.member.id, "test", metric): score}
 
     def _train(self, round: int) -> float:
         if isinstance(self.trial.method, Nudge):
             return nudge(self.network, self.member.id)
         scenario, losses = self.trial.scenario, []
-        rate = learning_rate(scenario.train, self.member, round, scenario.rounds)
+        rate = learning_rate(scenario.train, round, scenario.rounds, self.member)
         self.optimiser.param_groups[0]["lr"] = rate
         self.network.train()
         self.optimiser.zero_grad()
-        for batch in self.trial.batches(self.member, round):
+        for batch in self.trial.batches(self.member, round, self._predictor):
             loss, _ = self._predictor.loss(batch)
             loss.backward()
             self.optimiser.step()
@@ -96,8 +95,8 @@ class Client:
         return torch.stack(losses).mean().item()
 
     def _score(self, split: str, whole: bool) -> float:
-        setup, device = self.trial.setup, self.trial.device
-        return float(score(self._predictor, setup, self.member.task, split, whole, device)["score"])
+        with (problem := self.trial.problem).computing():
+            return problem.score(self.member, self._predictor, split, Scoring(0, whole))["score"]
 
 
 def weights_of(module: nn.Module) -> Weights:

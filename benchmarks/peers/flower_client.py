@@ -25,7 +25,7 @@ def train(message: Message, context: Context) -> Message:
 @app.evaluate()
 def evaluate(message: Message, context: Context) -> Message:
     client, config = _restore(message, context), message.content["config"]
-    return _reply(message, client.rejoin(config["round"], whole=True))
+    return _reply(message, client.revisit(config["round"]))
 
 
 def _reply(message: Message, values: Values, **records: ArrayRecord) -> Message:
@@ -38,13 +38,13 @@ def _reply(message: Message, values: Values, **records: ArrayRecord) -> Message:
 def _opened(file: str, name: str) -> tuple[Trial, dict[str, Network]]:
     """An actor keeps the trial and one network per task, and does not rebuild them per message."""
     trial = Trial(Path(file), name)
-    return trial, {task: trial.network(task) for task in trial.setup.tasks}
+    return trial, {task: trial.network(task) for task in trial.problem.tasks}
 
 
 def _restore(message: Message, context: Context) -> Client:
     config = message.content["config"]
     trial, networks = _opened(config["file"], config["trial"])
-    member = trial.setup.members[config["client"]]
+    member = trial.problem.members[config["client"]]
     if config["round"] == member.first:
         client = Client(trial, member, trial.network(member.task))
     else:

@@ -19,7 +19,5 @@ def nudge(network: nn.Module, client: int) -> float:
 
 
 class Nudge(FedAvg):
-    borrows_start = True  # as in FedAvg
-
     def train(self, client: Client) -> float:
         return nudge(client.learner.network, client.id)

@@ -7,7 +7,7 @@ Values = dict[str, float]
 """One trial's, by `key`."""
 Outcome = dict[str, Values]
 """By trial."""
-METRICS = ("loss", "score", "rejoin_score")
+METRICS = ("loss", "score", "leave_score", "rejoin_score")
 EARLY_ROUNDS = 2
 """Enough to involve an average and resumed optimisers, before training amplifies rounding."""
 

@@ -18,7 +18,7 @@ CACHE_DATA = """
 import sys
 from fedtap.config.layers import load_scenario
 from fedtap.federation.planner import Planner
-Planner().setup(load_scenario(sys.argv[1]))
+Planner().problem(load_scenario(sys.argv[1]))
 """
 
 

@@ -12,7 +12,7 @@ def run(trials: list[Trial], cores: int) -> Outcome:
 
 
 def _run_one(trial: Trial) -> Values:
-    clients = [Client(trial, m, trial.network(m.task)) for m in trial.setup.members]
+    clients = [Client(trial, m, trial.network(m.task)) for m in trial.problem.members]
     average = weights_of(trial.shared())
     values: Values = {}
     for round in range(1, trial.scenario.rounds + 1):
@@ -26,6 +26,6 @@ def _run_one(trial: Trial) -> Values:
                 weight.add_(client.shared[name], alpha=1 / len(present))
         for member in trial.revisited(round):
             assign(clients[member.id].shared, average)
-            values |= clients[member.id].rejoin(round, whole=True)
+            values |= clients[member.id].revisit(round)
         trial.announce(round)
     return values

@@ -29,7 +29,7 @@ class Averaging(FederatedAveraging, TrainingProcessCallback):
         super().__init__()
         self.values: Values = {}
         self._trial, self._users = trial, InMemoryUserStateStorage()
-        for member in trial.setup.members:
+        for member in trial.problem.members:
             network = trial.network(member.task)
             for name, part in shared.named_children():
                 setattr(network, name, part)
@@ -59,7 +59,7 @@ class Averaging(FederatedAveraging, TrainingProcessCallback):
     ) -> tuple[bool, Metrics]:
         round = central_iteration + 1
         for member in self._trial.revisited(round):
-            self.values |= self._client(str(member.id)).rejoin(round, whole=True)
+            self.values |= self._client(str(member.id)).revisit(round)
         self._trial.announce(round)
         return False, Metrics()
 
