@@ -155,7 +155,7 @@ class Client:
         if message:
             with seeded(scenario.seed, "receive", self.id, self.round):
                 method.receive(self, message)
-        is_plain = type(method).receive is Method.receive
+        is_plain = type(method).receive is Method.receive  # so a part equals its download
         known = ({} if ends_round else self.start) | message if is_plain else {}
         self.start = {p: known[p] for p in method.shares if p in known and p + STEP not in message}
 
@@ -164,22 +164,14 @@ class Client:
             return {s: self._problem.score(self._member, self.scored, s, when) for s in splits}
 
     def _note_start(self) -> None:
-        shares, weights, server = (
-            self._method.shares,
-            self.learner.weights,
-            self._problem.scenario.server,
-        )
+        shares, weights, known = self._method.shares, self.learner.weights, self.start
         self.start = {
-            part: self.start[part].to(weights[part])
-            if part in self.start
-            else weights[part].clone()
-            for part in shares
+            p: known[p].to(weights[p]) if p in known else weights[p].clone() for p in shares
         }
-        for track, learner in self.learners.items() if server.acts_privately(shares) else ():
-            private = (
-                p for p in learner.weights.parts if learner is not self.learner or p not in shares
-            )
-            self._state.private_start[track] = {p: learner.weights[p].clone() for p in private}
+        if self._problem.scenario.server.acts_privately(shares):
+            for track, learner in self.learners.items():
+                private = learner.weights.parts.keys() - (shares if learner is self.learner else ())
+                self._state.private_start[track] = {p: learner.weights[p].clone() for p in private}
 
     def _attributes(self, message: Message) -> dict[str, Any]:
         statistics = {part: batch_norm.statistics(module) for part, module in self._normed.items()}

@@ -3,14 +3,14 @@
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 from typing import Any
 
 from torch import Tensor
 
 from fedtap.federation import flops
-from fedtap.federation.executor import Executor
+from fedtap.federation.executor import Executor, LocalExecutor
 from fedtap.federation.jobs import CountFlops, Park, ReadUpdate, Receive, Score, Train
 from fedtap.federation.metrics_log import MetricsLog
 from fedtap.methods import messages
@@ -113,6 +113,8 @@ class RoundLoop:
     def _deliver(self, downloads: Downloads, ends_round: bool) -> None:
         self.log.note_downloads(downloads)
         with self.timed("download"):
+            if isinstance(self.executor, LocalExecutor):
+                downloads = _with_own_parts(downloads, self.method.shares)
             self.executor.run(self.round, {c: Receive(m, ends_round) for c, m in downloads.items()})
 
     def _score(self, present: list[Member], aggregated: bool) -> None:
@@ -157,3 +159,9 @@ class RoundLoop:
 
     def _seeded(self, purpose: str) -> Any:
         return seeded(self.problem.scenario.seed, f"server {purpose}", self.round)
+
+
+def _with_own_parts(downloads: Downloads, parts: Sequence[str]) -> Downloads:
+    """Clients keep a downloaded part as their `start`, so it must not be the server's memory."""
+    copy = cache(Tensor.clone)
+    return {c: m | {p: copy(m[p]) for p in parts if p in m} for c, m in downloads.items()}

@@ -1,10 +1,11 @@
 """FedProx (Li et al., 2020): FedAvg whose clients are held near the round's global weights."""
 
+import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from fedtap.methods.base import Client
-from fedtap.methods.blocks.proximal import drift
+from fedtap.methods.blocks.proximal import proximal
 from fedtap.methods.fedavg import FedAvg
 from fedtap.models.learner import Batch
 from fedtap.models.network import Output
@@ -19,4 +20,5 @@ class FedProx(FedAvg):
     options: Options
 
     def penalty(self, client: Client, batch: Batch, output: Output) -> Tensor:
-        return self.options.mu * drift(client.learner, client.start)
+        distances = [proximal(client.learner, *start) for start in client.start.items()]
+        return self.options.mu * torch.stack(distances).sum()

@@ -196,6 +196,12 @@ class Clipping(FedAvgEncoder):
         clipped = {c: {"encoder": u["encoder"].clamp(-9, 9)} for c, u in uploads.items()}
         return super().aggregate(round, clipped)
 
+class InPlace(FedAvgEncoder):
+    def aggregate(self, round, uploads):
+        step = self.optimise("encoder", self.average("encoder", uploads))
+        self.state["encoder"]["all"] += step
+        return {client: {"encoder.step": step} for client in uploads}
+
 class Meddling(FedAvgEncoder):
     def train(self, client):
         client.start["encoder"].zero_()
@@ -212,6 +218,6 @@ def test_a_plug_in_gets_the_server_optimiser_or_is_refused(run_tiny, tmp_path, a
         run_tiny(f"method.name={file}:Forgetful", *settings)
     with pytest.raises(fedtap.RunError, match=r"changes client.start"):
         run_tiny(f"method.name={file}:Meddling")
-    assert_identical(
-        *(run_tiny(f"method.name={n}", *settings) for n in (f"{file}:Clipping", "fedavg-encoder"))
-    )
+    expected = run_tiny("method.name=fedavg-encoder", *settings)
+    for name in ("Clipping", "InPlace"):
+        assert_identical(run_tiny(f"method.name={file}:{name}", *settings), expected)

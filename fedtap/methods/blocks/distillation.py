@@ -23,7 +23,7 @@ class Teacher(Generic[Module]):
     """
 
     def __init__(self, module: Module) -> None:
-        self._places = FlatWeights(module).tensors
+        self._weights = FlatWeights(module)
         self.module = module.requires_grad_(False).train()
         for layer in module.modules():
             layer.training &= isinstance(layer, nn.modules.batchnorm._BatchNorm)
@@ -31,6 +31,5 @@ class Teacher(Generic[Module]):
     def load(self, weights: Tensor) -> None:
         """View these flat weights, on their device, without copying them."""
         self.module.to(weights.device)
-        for name, place in self._places.items():
-            parameter = self.module.get_parameter(name)
-            parameter.data = weights[place].as_strided(parameter.shape, parameter.stride())
+        self._weights.view(weights)
+        self.module.requires_grad_(False)
