@@ -1,8 +1,8 @@
 """Clients as states of plain tensors, which take turns in one set of networks per task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
@@ -32,10 +32,11 @@ class ClientStore:
             self.states.setdefault(id, fresh.state())
             self._networks[member.task], self._has_built = fresh, True
         state = self.states[id]
-        if id in self._parked:
-            state = ClientState(*map_leaves(lambda t: t.to(self._device), state.lasting()))
+        if id in self._parked or not keeps:
+            move = partial(torch.Tensor.to, device=self._device, copy=not keeps)
+            state = ClientState(*map_leaves(move, state.lasting()))
         client = self._networks[member.task]
-        client.load(member, round, state if keeps else deepcopy(state))
+        client.load(member, round, state)
         yield client
         if keeps:
             self.states[id] = client.state()
@@ -49,7 +50,7 @@ class ClientStore:
         self._parked.add(id)
         torch.cuda.empty_cache()  # for the other actors on this card
 
-    def expect(self, ids: Any) -> None:
+    def expect(self, ids: Iterable[int]) -> None:
         """Once these clients need no new networks, what they were built from is let go."""
         if self._has_built and self.states.keys() >= set(ids):
             self._has_built = False
