@@ -68,7 +68,7 @@ def inside(folder, monkeypatch):
 def test_the_pages_commands_change_the_outcome(run_tiny):
     commands = re.findall(r"^fedtap run quick (.*)", PAGE, re.MULTILINE)
     runs = [run_tiny("method.name=local", *shlex.split(command)) for command in ["", *commands]]
-    assert len({tuple(results.metrics.value) for results in runs}) == 3
+    assert len({tuple(results.metrics.value) for results in runs}) == 4
 
 
 @pytest.mark.parametrize("suffix", [".py", ""], ids=["file", "module"])
