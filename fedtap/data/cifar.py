@@ -21,15 +21,12 @@ class Cifar100(ClassSource, FileSource):
     """An id ends in the number of its record."""
 
     layout = f"train.bin, test.bin and {NAMES}, from cifar-100-binary.tar.gz."
+    landmarks = ("train.bin",)
 
     class Options(ClassSource.Options, FileSource.Options):
         pass
 
     options: Options
-
-    @property
-    def landmarks(self) -> Sequence[str]:
-        return ("train.bin",)
 
     def split_list(self, split: str) -> Path:
         return self.options.root / f"{split}.bin"

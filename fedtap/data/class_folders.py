@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from fedtap.data import decode
 from fedtap.data.classes import ClassSource, class_of
 from fedtap.data.files import PictureSource
@@ -49,14 +47,9 @@ class ClassFolders(ClassSource, PictureSource):
                 )
         return samples
 
-    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
+    def path(self, sample: str, field: str) -> Path:
         split, _, name = sample.partition("/")
-        return [self.options.root / getattr(self.options, split) / name]
-
-    def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
-        (path,) = self.files(sample, fields)
-        with decode.reading(path):
-            return {"image": decode.photo(path, self.options.exif, self.options.bits)}
+        return self.options.root / getattr(self.options, split) / name
 
     def _pictures(self, split: SplitName) -> list[str]:
         folder, place = getattr(self.options, split), self.split_list(split)

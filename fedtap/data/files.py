@@ -7,9 +7,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from fedtap.data.decode import PICTURES, Exif
+from fedtap.data.decode import PICTURES, Exif, photo, reading
+from fedtap.data.label_file import Facts, LabelFile
 from fedtap.data.source import Source, SplitName
 from fedtap.errors import InputError
 from fedtap.settings import BadKey, Placement, UserPath
@@ -40,11 +42,9 @@ class FileSource(Source):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
+        self.max_side = options.max_side
         self._listings: dict[str, Listing] = {}
-
-    @property
-    def max_side(self) -> int | None:
-        return self.options.max_side
+        self._facts: dict[str, Facts] = {}
 
     @property
     @abstractmethod
@@ -74,7 +74,7 @@ class FileSource(Source):
 
     def survey(self) -> None:
         """Check the root, and forget what its folders held before."""
-        self._listings = {}
+        self._listings, self._facts = {}, {}
         root = self.options.root
         if self._is_root(root):
             return
@@ -121,7 +121,7 @@ class FileSource(Source):
 
 
 class PictureSource(FileSource):
-    """Its photos are picture files."""
+    """Each field of a sample is one file, and the photos are pictures."""
 
     class Options(FileSource.Options):
         bits: int | None = Field(default=None, ge=8, le=16)
@@ -130,6 +130,25 @@ class PictureSource(FileSource):
         """Whether labels were drawn on photos as viewers turn them (`apply`), or as stored."""
 
     options: Options
+
+    @abstractmethod
+    def path(self, sample: str, field: str) -> Path: ...
+
+    def read_label(self, field: str, file: LabelFile) -> np.ndarray:
+        raise NotImplementedError
+
+    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
+        return [self.path(sample, field) for field in fields]
+
+    def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
+        return {field: self._decode(field, self.path(sample, field)) for field in fields}
+
+    def _decode(self, field: str, path: Path) -> np.ndarray:
+        with reading(path):
+            if field == "image":
+                return photo(path, self.options.exif, self.options.bits)
+            facts = self._facts.setdefault(field, {})
+            return self.read_label(field, LabelFile(path, self.options.exif, facts))
 
 
 def _extension(name: str) -> str:

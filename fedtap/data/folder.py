@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 from fedtap.data import decode
 from fedtap.data.files import PictureSource
 from fedtap.data.folder_label import FolderLabel
+from fedtap.data.label_file import LabelFile
 from fedtap.data.source import SplitName
 from fedtap.tasks.label import Label
 
@@ -52,67 +53,43 @@ class Folder(PictureSource):
         return self.options.root / (name if name.lower().endswith(".txt") else f"{name}.txt")
 
     def origin(self, split: SplitName) -> str:
-        if self._arrangement == "lists":
-            return super().origin(split)
-        return str(self.options.root / self._split_folder(self._name(split), self.options.images))
+        photos = self.options.root / self._photos(split)
+        return str(photos) if self._nesting else super().origin(split)
 
-    def ids(self, split: SplitName) -> Sequence[str]:
-        self.survey()
-        if self._arrangement == "lists":
-            return self.listed(split)
-        name = self._name(split)
-        return [f"{name}/{sample}" for sample in self._samples_below(name)]
+    def listed(self, split: SplitName) -> list[str]:
+        self.__dict__.pop("_nesting", None)  # The folders may have been rearranged.
+        if not self._nesting:
+            return super().listed(split)
+        folder = self._photos(split)
+        samples = [s for s in self.listing(folder) if self.candidates(folder, s, decode.PICTURES)]
+        if not samples:
+            raise self.misfit(f"{self.origin(split)} is missing or holds no picture.")
+        return [f"{self._name(split)}/{sample}" for sample in sorted(samples)]
 
-    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
-        return [self._path(sample, field) for field in fields]
+    def path(self, sample: str, field: str) -> Path:
+        folder, suffix, extensions = self.options.images, "", decode.PICTURES
+        if declared := self.options.labels.get(field):
+            folder, suffix = declared.folder or field, declared.suffix
+            extensions = declared.extensions
+        if self._nesting:
+            split, _, sample = sample.partition("/")
+            folder = self._nesting.format(split=split, folder=folder)
+        return self.find(folder, sample + suffix, extensions)
 
-    def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
-        arrays = {}
-        for field, path in zip(fields, self.files(sample, fields), strict=True):
-            with decode.reading(path):
-                arrays[field] = (
-                    decode.photo(path, self.options.exif, self.options.bits)
-                    if field == "image"
-                    else self.options.labels[field].read(path, self.options.exif)
-                )
-        return arrays
-
-    def survey(self) -> None:
-        super().survey()
-        self.__dict__.pop("_arrangement", None)
+    def read_label(self, field: str, file: LabelFile) -> np.ndarray:
+        return self.options.labels[field].read(file)
 
     @cached_property
-    def _arrangement(self) -> Literal["lists", "split first", "folder first"]:
-        root, train, images = self.options.root, self.options.train, self.options.images
-        if not self.split_list("train").is_file():
-            if (root / train / images).is_dir():
-                return "split first"
-            if (root / images / train).is_dir():
-                return "folder first"
-        return "lists"
+    def _nesting(self) -> str:
+        """Where a split's part of a folder lies. It is empty if lists give the splits."""
+        for nesting in ("{split}/{folder}", "{folder}/{split}"):
+            photos = nesting.format(split=self.options.train, folder=self.options.images)
+            if (self.options.root / photos).is_dir() and not self.split_list("train").is_file():
+                return nesting
+        return ""
 
     def _name(self, split: SplitName) -> str:
         return self.options.train if split == "train" else self.options.val
 
-    def _split_folder(self, split: str, folder: str) -> str:
-        return f"{split}/{folder}" if self._arrangement == "split first" else f"{folder}/{split}"
-
-    def _samples_below(self, split: str) -> list[str]:
-        folder = self._split_folder(split, self.options.images)
-        listed = self.listing(folder)
-        samples = sorted(s for s in listed if self.candidates(folder, s, decode.PICTURES))
-        if not samples:
-            raise self.misfit(f"{self.options.root / folder} is missing or holds no picture.")
-        return samples
-
-    def _path(self, sample: str, field: str) -> Path:
-        if field == "image":
-            folder, suffix, extensions = self.options.images, "", decode.PICTURES
-        else:
-            declared = self.options.labels[field]
-            folder, suffix = declared.folder or field, declared.suffix
-            extensions = declared.extensions
-        if self._arrangement != "lists":
-            split, _, sample = sample.partition("/")
-            folder = self._split_folder(split, folder)
-        return self.find(folder, sample + suffix, extensions)
+    def _photos(self, split: SplitName) -> str:
+        return self._nesting.format(split=self._name(split), folder=self.options.images)

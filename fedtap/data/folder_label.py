@@ -1,20 +1,13 @@
 """One label of the `folder` data set: how the user declares it, and how its files are read."""
 
 import math
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    StrictInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, StrictInt, field_validator, model_validator
 
 from fedtap.data import decode
+from fedtap.data.label_file import LabelFile
 from fedtap.errors import InputError, suggest
 from fedtap.settings import Settings
 from fedtap.tasks.label import IGNORE, Label
@@ -34,8 +27,8 @@ _KEYS_BY_KIND = {
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _LIST_COLOURS = "List each class's colour under `values`, as [red, green, blue]."
 _NAME_FOREGROUND = (
-    "In this label's settings, write `values: [background, foreground]`, an `ignore` value for "
-    "unlabelled pixels or, for a soft mask, the `threshold` above which the foreground lies."
+    "In this label's settings, write `values: [background, foreground]` as numbers or colours, an "
+    "`ignore` value for unlabelled pixels, or the `threshold` above which the foreground lies."
 )
 
 
@@ -49,7 +42,7 @@ class FolderLabel(Settings):
     values: tuple[_Stored, ...] = ()
     """What the files hold for each class, where that is not its index."""
     ignore: _Stored | None = None
-    threshold: NonNegativeFloat | None = None
+    threshold: float | None = Field(default=None, ge=0)
     """For a soft mask: the stored values above this are the foreground."""
     unit: PositiveFloat | None = None
     """Metres per stored unit of depth."""
@@ -109,24 +102,22 @@ class FolderLabel(Settings):
         lossy = decode.JPEG if self.kind in ("sal", "edge", "normals") else ()
         return (*decode.LOSSLESS, ".npy", *lossy)
 
-    def read(self, path: Path, exif: decode.Exif) -> np.ndarray:
+    def read(self, file: LabelFile) -> np.ndarray:
         if self.kind == "normals":
-            return _normals(decode.stored(path, exif))
+            return file.normals(with_blanks=True)
         if self.kind == "depth":
-            stored = decode.stored(path, exif)
-            if stored.ndim != 2 or decode.palette(path) is not None:
-                raise InputError("it is a colour picture. Save depth as grey 16-bit PNG or as NPY.")
-            return self._depth(stored)
-        if path.suffix.lower() in decode.JPEG and (self.values or self.ignore is not None):
+            depth = file.depth("Write `ignore: 65535` in this label's settings.", self.ignore)
+            return np.where(np.isfinite(depth), depth.astype(np.float64), 0) * self.unit
+        if file.path.suffix.lower() in decode.JPEG and (self.values or self.ignore is not None):
             raise InputError(
                 "JPEG does not keep the exact numbers that `values` and `ignore` name. "
                 "Remove these keys, or save it again from the original, as PNG."
             )
         if self._in_colour:
-            return self._look_up(decode.photo(path, exif, bits=16))
+            return self._look_up(decode.photo(file.path, file.exif, bits=16))
         if self.values or self.classes:
-            return self._look_up(decode.class_map(path, exif, _LIST_COLOURS))
-        return decode.mask(path, exif, self.threshold, self.ignore, _NAME_FOREGROUND)
+            return self._look_up(file.classes(_LIST_COLOURS))
+        return file.mask(self.threshold, self.ignore, _NAME_FOREGROUND)
 
     @property
     def _count(self) -> int:
@@ -165,18 +156,3 @@ class FolderLabel(Settings):
             f"it holds {value}, which is {known}. In this label's settings, "
             f"write `ignore: {value}` if it marks unlabelled pixels, or {cure}."
         )
-
-    def _depth(self, stored: np.ndarray) -> np.ndarray:
-        known = np.isfinite(stored) & (stored != (self.ignore or 0))
-        return np.where(known, stored.astype(np.float64), 0) * self.unit
-
-
-def _normals(stored: np.ndarray) -> np.ndarray:
-    """Unknown normals are NaN, or black or mid-grey, which lie far from unit length."""
-    vectors = decode.normals(stored)
-    if vectors.dtype.kind != "f" or vectors.ndim != 3:
-        raise InputError("it holds no normals. Save 8-bit RGB, or H×W×3 floats as NPY.")
-    if stored.dtype != np.uint8:
-        return np.where(np.isfinite(vectors).all(axis=-1, keepdims=True), vectors, 0)
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.where(abs(lengths - 1) < 0.5, vectors, 0)

@@ -3,13 +3,13 @@
 The multi-task releases share their folders and differ in file formats.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from fedtap.data import decode
 from fedtap.data.files import PictureSource
+from fedtap.data.label_file import LabelFile
 from fedtap.data.source import SplitName
 from fedtap.errors import InputError
 from fedtap.tasks.label import IGNORE, Label
@@ -50,23 +50,20 @@ class Nyud(PictureSource):
     def split_list(self, split: SplitName) -> Path:
         return self.options.root / "gt_sets" / ("train.txt" if split == "train" else "val.txt")
 
-    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
-        return [self.find(_FILES[field][0], sample, _FILES[field][1]) for field in fields]
+    def path(self, sample: str, field: str) -> Path:
+        folder, extensions = _FILES[field]
+        return self.find(folder, sample, extensions)
 
-    def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
-        arrays = {}
-        for field, path in zip(fields, self.files(sample, fields), strict=True):
-            with decode.reading(path):
-                arrays[field] = (
-                    decode.photo(path, self.options.exif, self.options.bits)
-                    if field == "image"
-                    else _READERS[field](path, self.options.exif)
-                )
-        return arrays
+    def read_label(self, field: str, file: LabelFile) -> np.ndarray:
+        if field == "semseg":
+            return _semseg(file)
+        if field == "depth":
+            return _depth(file)
+        return file.mask() if field == "edge" else file.normals()
 
 
-def _semseg(path: Path, exif: decode.Exif) -> np.ndarray:
-    stored = decode.class_map(path, exif, variable="segmentation")
+def _semseg(file: LabelFile) -> np.ndarray:
+    stored = file.classes(variable="segmentation")
     wrong = stored[(stored < 0) | (stored > len(CLASSES))]
     if wrong.size:
         raise InputError(
@@ -76,18 +73,10 @@ def _semseg(path: Path, exif: decode.Exif) -> np.ndarray:
     return np.where(stored == 0, IGNORE, stored - 1)
 
 
-def _depth(path: Path, exif: decode.Exif) -> np.ndarray:
-    stored = decode.stored(path, exif, variable="depth")
-    if path.suffix.lower() != ".png":
+def _depth(file: LabelFile) -> np.ndarray:
+    stored = file.depth("Write 0 there instead.", variable="depth")
+    if file.path.suffix.lower() != ".png":
         return stored
     if stored.dtype == np.uint8:
         raise InputError("it has 8 bits per pixel. Depth in a PNG must be 16-bit millimetres.")
     return stored / 1000
-
-
-_READERS: dict[str, Callable[[Path, decode.Exif], np.ndarray]] = {
-    "semseg": _semseg,
-    "edge": decode.mask,
-    "normals": lambda path, exif: decode.normals(decode.stored(path, exif)),
-    "depth": _depth,
-}

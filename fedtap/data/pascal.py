@@ -1,7 +1,7 @@
 """PASCAL-Context (Mottaghi et al. 2014) with the five tasks of Maninis et al. 2019."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from fedtap.data import decode
 from fedtap.data.conform import check_size
 from fedtap.data.files import PictureSource
-from fedtap.data.resize import nearest, thin
+from fedtap.data.label_file import LabelFile
+from fedtap.data.resize import nearest
 from fedtap.data.source import SplitName
 from fedtap.errors import InputError
 from fedtap.tasks.label import Label
+from fedtap.tasks.thinning import thin
 
 CLASSES = (
     "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair",
@@ -47,16 +49,15 @@ NORMALS_CLASSES = (
 _PERSON = CLASSES.index("person")
 _PART_CLASS = {part: index for index, parts in enumerate(PARTS.values()) for part in parts.split()}
 
-_CONTEXT = ("pascal-context/trainval", (".mat",))
-_VOC_SEMSEG = ("semseg/VOC12", (".png",))
-_FILES: dict[str, list[tuple[str, tuple[str, ...]]]] = {
-    "image": [("JPEGImages", (".jpg", ".jpeg"))],
-    "semseg": [("semseg/pascal-context", (".png",))],
-    "parts": [("human_parts", (".mat",))],
-    "sal": [("sal_distill", (".png",))],
-    "normals": [("normals_distill", (".png",)), _CONTEXT],
-    "edge": [_CONTEXT],
-    "edge-truth": [_CONTEXT],
+_VOC_SEMSEG = "semseg/VOC12"
+_FILES = {
+    "image": ("JPEGImages", (".jpg", ".jpeg")),
+    "semseg": ("semseg/pascal-context", (".png",)),
+    "parts": ("human_parts", (".mat",)),
+    "sal": ("sal_distill", (".png",)),
+    "normals": ("normals_distill", (".png",)),
+    "edge": ("pascal-context/trainval", (".mat",)),
+    "edge-truth": ("pascal-context/trainval", (".mat",)),
 }
 
 
@@ -90,48 +91,40 @@ class PascalContext(PictureSource):
         name = "train.txt" if split == "train" else "val.txt"
         return self.options.root / "ImageSets" / "Context" / name
 
+    def path(self, sample: str, field: str) -> Path:
+        folder, extensions = _FILES[field]
+        in_voc = field == "semseg" and self.candidates(_VOC_SEMSEG, sample, extensions)
+        return self.find(_VOC_SEMSEG if in_voc else folder, sample, extensions)
+
     def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
-        return [path for field in fields for path in self._paths(sample, field)]
+        return super().files(sample, [*fields, "edge"] if "normals" in fields else fields)
 
     def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
-        regions = cache(_regions)  # Three fields derive from the one LabelMap.
-        arrays = {}
-        for field in fields:
-            paths = self._paths(sample, field)
-            if field in _FROM_REGIONS:
-                arrays[field] = _FROM_REGIONS[field](regions(paths[0]))
-                continue
-            with decode.reading(paths[0]):
-                arrays[field] = self._decode(field, paths[0])
-            if field == "normals":
-                arrays[field] = _indoors_only(arrays[field], regions(paths[1]), paths[1])
+        """The regions in the edges' file give both kinds of edge, and where normals count."""
+        edges = [field for field in fields if field in _FROM_REGIONS]
+        arrays = super().read(sample, [field for field in fields if field not in edges])
+        if edges or "normals" in fields:
+            with decode.reading(path := self.path(sample, "edge")):
+                regions = _regions(path)
+                if "normals" in fields:
+                    arrays["normals"] = _indoors_only(arrays["normals"], regions)
+            arrays |= {field: _FROM_REGIONS[field](regions) for field in edges}
         return arrays
 
-    def _decode(self, field: str, path: Path) -> np.ndarray:
-        exif = self.options.exif
-        match field:
-            case "image":
-                return decode.photo(path, exif, self.options.bits)
-            case "semseg":
-                return decode.class_map(path, exif)
-            case "sal":
-                return decode.mask(path, exif, threshold=127)
-            case "normals":
-                return decode.normals(decode.stored(path, exif))
-        return _parts(path)
-
-    def _paths(self, sample: str, field: str) -> list[Path]:
-        in_voc = field == "semseg" and self.candidates(_VOC_SEMSEG[0], sample, _VOC_SEMSEG[1])
-        places = [_VOC_SEMSEG] if in_voc else _FILES[field]
-        return [self.find(folder, sample, extensions) for folder, extensions in places]
+    def read_label(self, field: str, file: LabelFile) -> np.ndarray:
+        file = replace(file, facts={})  # The release fixes the meaning of each index and grey.
+        if field == "semseg":
+            return file.classes()
+        if field == "sal":
+            return file.mask(threshold=127)
+        return file.normals() if field == "normals" else _parts(file.path)
 
 
 def _regions(path: Path) -> np.ndarray:
-    with decode.reading(path):
-        regions = decode.whole_numbers(decode.matlab(path, "LabelMap"))
-        if regions.ndim != 2 or not regions.size:
-            raise InputError(f"its LabelMap has the shape {regions.shape}; it must be H×W.")
-        return np.ascontiguousarray(regions)
+    regions = decode.whole_numbers(decode.matlab(path, "LabelMap"))
+    if regions.ndim != 2 or not regions.size:
+        raise InputError(f"its LabelMap has the shape {regions.shape}; it must be H×W.")
+    return np.ascontiguousarray(regions)
 
 
 def _edge(regions: np.ndarray) -> np.ndarray:
@@ -148,11 +141,8 @@ def _edge_truth(regions: np.ndarray) -> np.ndarray:
     return thin((regions != right) | (regions != lower) | (regions != diagonal))
 
 
-def _indoors_only(normals: np.ndarray, regions: np.ndarray, path: Path) -> np.ndarray:
-    if normals.ndim != 3:
-        return normals  # The cache refuses it, and says why.
-    with decode.reading(path):
-        check_size(regions.shape, normals.shape[:2], may_resize=True)
+def _indoors_only(normals: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    check_size(regions.shape, normals.shape[:2], may_resize=True)
     valid = nearest(np.isin(regions, NORMALS_CLASSES), normals.shape[:2])
     return np.where(valid[..., None], normals, 0)
 

@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from fedtap.tasks.label import IGNORE
+from fedtap.tasks.thinning import thin
 
 Size = tuple[int, ...]
 
@@ -17,30 +18,21 @@ def resize(array: np.ndarray, size: Size, kind: str) -> np.ndarray:
     if array.shape[:2] == size:
         return array
     if kind == "image":
-        return np.asarray(
-            Image.fromarray(array).resize((size[1], size[0]), Image.Resampling.BILINEAR)
-        )
+        picture = Image.fromarray(array).resize((size[1], size[0]), Image.Resampling.BILINEAR)
+        return np.asarray(picture)
     resized = nearest(array, size)
     if kind == "edge" and resized.size < array.size:
         # Sampling would break lines that are one pixel wide, so every edge pixel is carried over.
-        rows, columns = np.nonzero(array == 1)
+        rows, columns = map(_centres, array.shape, size)
+        y, x = np.nonzero(array == 1)
         edges = np.zeros(size, bool)
-        edges[
-            _centres(array.shape[0], size[0])[rows], _centres(array.shape[1], size[1])[columns]
-        ] = 1
+        edges[rows[y], columns[x]] = True
         return np.where(resized == IGNORE, resized, thin(edges))
     return resized
 
 
 def nearest(array: np.ndarray, size: Size) -> np.ndarray:
     return array[_centres(size[0], array.shape[0])][:, _centres(size[1], array.shape[1])]
-
-
-def thin(edges: np.ndarray) -> np.ndarray:
-    """A uint8 map of the same lines, one pixel wide."""
-    from skimage import morphology
-
-    return morphology.thin(edges).astype(np.uint8)
 
 
 def _centres(count: int, other: int) -> np.ndarray:

@@ -25,6 +25,8 @@ class Source(ABC):
     """Whether `read` looks at `options.size`. If not, one cache entry serves every size."""
     thread_safe: ClassVar[bool] = True
     """Whether `read` may run in several threads at once."""
+    max_side: int | None = None
+    """The cache shrinks samples that have a longer side than this."""
 
     class Options(DataSettings):
         """A data set adds its own keys under `data` by extending this."""
@@ -36,11 +38,6 @@ class Source(ABC):
 
     def __init__(self, options: Options) -> None:
         self.options = options
-
-    @property
-    def max_side(self) -> int | None:
-        """The cache shrinks samples that have a longer side than this."""
-        return None
 
     @property
     @abstractmethod

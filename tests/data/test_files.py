@@ -173,6 +173,13 @@ def test_a_marker_for_missing_pixels_does_not_pass_for_white(root, write):
         load(root)
 
 
+@pytest.mark.parametrize("bits", [None, 12])
+def test_a_hot_pixel_does_not_pass_for_white(root, write, bits):
+    write("images/c.png", [[60000, *range(0, 4096, 128)]], "u2")
+    with pytest.raises(InputError, match=r"c\.png: .*(Set data\.bits|a faulty or missing pixel)"):
+        load(root, bits=bits)
+
+
 def deep_png(rgb):
     """Pillow cannot write 16-bit colour."""
     chunks = (

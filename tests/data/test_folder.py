@@ -62,6 +62,7 @@ def load(write, root):
         (SAL, [0, 1, 1], {"dtype": bool}, [0, 1, 1]),
         (SAL, [0, 1, 1], COLOURED, [0, 1, 1]),
         (SAL, [0, 1, 1], WHITE_FIRST, [1, 0, 0]),
+        (SAL | {"values": [BLACK, RED]}, [0, 1, 1], {"palette": [*RED, *BLACK]}, [1, 0, 0]),
         (SAL, [0, 255, 255], {}, [0, 1, 1]),
         (SAL, [0, 255, 255], {"extension": "jpg"}, [0, 1, 1]),
         (SAL, [0, 0, 65535], {"dtype": "u2"}, [0, 0, 1]),
@@ -100,6 +101,8 @@ def test_labels_as_people_store_them(load, declared, row, options, expected):
         (SAL, [0, 15, 255], COLOURED, "palette indices are 0, 15, 255"),
         (SAL, [0, 0, 255], COLOURED, "palette indices are 0, 255"),
         (SAL, [0, 0, 4095], {"dtype": "u2"}, "values are 0, 4095"),
+        (SAL, [0, 1, 1], {"palette": [*RED, *BLACK]}, "foreground's index as black.*`values"),
+        (MM, [500, 1500, 65535], {"dtype": "u2"}, "holds 65535.*`ignore: 65535`"),
         (SAL, [0, 1, 1], {"extension": "jpg"}, "JPEG does not keep so faint a mask"),
         (SAL, [0, 128, 255], {"extension": "jpg", "quality": 100}, "in doubt"),
         (SAL | {"values": [0, 1]}, [0, 1, 1], {"extension": "jpg"}, "JPEG does not keep the exact"),
@@ -120,6 +123,65 @@ def test_doubtful_labels_are_refused_by_name(load, declared, row, options, messa
     pattern = ".*".join(map(re.escape, message.split(".*")))
     with pytest.raises(InputError, match=f"roads/a.*{pattern}"):
         load(declared, row, **options)
+
+
+@pytest.fixture
+def load_all(write, root):
+    """Saves these masks for training and again for testing, and reads them back."""
+
+    def run(declared, masks, extension="png", palettes=(None, None)):
+        for shift, split in enumerate(("train", "val")):
+            for index, (mask, palette) in enumerate(zip(masks, palettes, strict=False)):
+                write(f"{split}/images/{index}.png", np.full(np.shape(mask), 2 * index + shift))
+                write(f"{split}/roads/{index}.{extension}", mask, palette=palette)
+        split = prepare(root, declared).test
+        return [split.get("roads", index).tolist() for index in range(len(masks))]
+
+    return run
+
+
+@pytest.mark.parametrize("extension", ["png", "gif"])
+@pytest.mark.parametrize("declared", [SAL, TWO, THREE])
+def test_palettes_must_agree_on_the_indices_in_use(load_all, declared, extension):
+    masks, palettes = 2 * [[[0, 1]]], ([*BLACK, *RED], [*BLACK, *BLUE])
+    with pytest.raises(InputError, match=r"roads/.*index 1 is .* here, but .*roads/.*`values"):
+        load_all(declared, masks, extension, palettes)
+    by_colour = THREE | {"values": [BLACK, RED, BLUE]}
+    assert load_all(by_colour, masks, extension, palettes) == [[[0, 1]], [[0, 2]]]
+    palettes = [*BLACK, *RED, *BLUE], [*BLACK, *RED, *RED]
+    assert load_all(declared, masks, extension, palettes) == masks
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({}, "only value beside 0 is (1|255) here"), ({"threshold": 127}, "scale is 0 to (1|255) ")],
+)
+def test_masks_must_agree_on_their_foreground(load_all, keys, message):
+    masks = [[0, 1]], [[0, 255]]
+    with pytest.raises(InputError, match=f"roads/.*{message}.*roads/"):
+        load_all(SAL | keys, masks)
+    assert load_all(SAL | {"ignore": 255}, masks) == [[[0, 1]], [[0, 255]]]
+    assert load_all(SAL | {"threshold": 0}, masks) == [[[0, 1]], [[0, 1]]]
+    assert load_all(SAL | keys, ([[0, 0]], [[0, 255]])) == [[[0, 0]], [[0, 1]]]
+
+
+def test_a_source_forgets_what_its_files_held_before_they_were_mended(load, root, write):
+    load(SAL, [0, 1, 1])
+    source = Folder(Folder.Options(root=root, labels={"roads": SAL}))
+    for foreground in (1, 255):
+        for sample in "ab":
+            write(f"roads/{sample}.png", [[0, foreground, 0]])
+        assert cache.prepare(source, ["roads"]).test.get("roads", 0).tolist() == [[0, 1, 0]]
+
+
+@pytest.mark.parametrize("grey", [60, 200])
+def test_a_jpeg_mask_may_ripple_but_not_have_a_grey_patch(load_all, grey):
+    disc = np.hypot(*np.indices((32, 32)) - 20) < 9
+    assert load_all(SAL, [255 * disc], "jpg") == [disc.tolist()]
+    bands = np.tile(np.repeat([0, grey, 255], 8), (8, 1))
+    with pytest.raises(InputError, match=r"0\.jpg: it holds grey.*`threshold`"):
+        load_all(SAL, [bands], "jpg")
+    assert load_all(SAL | {"threshold": 230}, [bands], "jpg") == [(bands == 255).tolist()]
 
 
 @pytest.mark.parametrize(

@@ -76,13 +76,20 @@ def test_every_release_gives_the_same_sample(release, name):
         ("depth/0002.png", [[0, 1, 2]], "16-bit millimetres"),
         ("edge/0002.png", [[[255, 0, 0]] * 3], "in colour"),
         ("edge/0002.png", [[0, 1, 255]], "values are 0, 1, 255"),
-        ("normals/0002.png", [[1, 2, 3]], "must be H×W×3"),
+        ("normals/0002.png", [[1, 2, 3]], "holds no normals"),
     ],
 )
 def test_a_wrong_label_is_refused_by_name(release, write, name, content, message):
     source = release()
     write(name, content)
     with pytest.raises(InputError, match=f"{name}.*{message}"):
+        cache.prepare(source, FIELDS)
+
+
+def test_a_sensors_mark_for_unknown_depth_is_not_read_as_65_metres(release, write):
+    source = release()
+    write("depth/0002.png", [[500, 1500, 65535]], "u2")
+    with pytest.raises(InputError, match=r"0002\.png: it holds 65535.*Write 0"):
         cache.prepare(source, FIELDS)
 
 

@@ -18,7 +18,7 @@ from fedtap.tasks.boundary import count_matches
 from fedtap.tasks.boundary.layers import binarise, count
 from fedtap.tasks.boundary.matching import match
 from fedtap.tasks.boundary.suppression import suppress
-from fedtap.tasks.boundary.thinning import thin
+from fedtap.tasks.thinning import thin
 
 few = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 randoms = st.integers(0, 2**32).map(np.random.default_rng)

@@ -5,8 +5,8 @@ import numpy as np
 from fedtap.tasks.boundary.layers import MOST_LAYERS, binarise, count
 from fedtap.tasks.boundary.matching import match
 from fedtap.tasks.boundary.suppression import suppress
-from fedtap.tasks.boundary.thinning import thin
 from fedtap.tasks.label import IGNORE
+from fedtap.tasks.thinning import thin
 
 
 def count_matches(

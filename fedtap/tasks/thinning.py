@@ -10,9 +10,9 @@ import numpy as np
 
 
 def thin(layers: np.ndarray) -> np.ndarray:
-    """Thin each layer of N×H×W words, or a Boolean stack, until nothing changes."""
-    padded = np.pad(layers, ((0, 0), (1, 1), (1, 1)))
-    flat, row = padded.ravel(), padded.shape[2]
+    """Thin each layer of words, or Booleans, until nothing changes. They are H×W or N×H×W."""
+    padded = np.pad(np.ascontiguousarray(layers), [(0, 0)] * (layers.ndim - 2) + [(1, 1)] * 2)
+    flat, row = padded.ravel(), padded.shape[-1]
     ring = np.array([1, 1 - row, -row, -1 - row, -1, row - 1, row, row + 1])[:, None]
     # A pixel needs another look only if a neighbour changed in one of the last two passes.
     stirred = stirred_before = flat != 0
@@ -25,7 +25,7 @@ def thin(layers: np.ndarray) -> np.ndarray:
         flat[pixels] ^= removed
         stirred_before, stirred = stirred, np.zeros(flat.size, bool)
         stirred[pixels.compress(removed != 0) + ring] = True
-    return padded[:, 1:-1, 1:-1]
+    return padded[..., 1:-1, 1:-1]
 
 
 def _removable(x: np.ndarray) -> np.ndarray:
