@@ -1,12 +1,12 @@
 """Finds or builds a source's packed copy in the user's cache directory.
 
-Each field is one file, `<options>-<field>-<version>.column`, so runs with different tasks share
+Each field is one file, `v2-<options>-<field>-<version>.column`, so runs with different tasks share
 what they have in common. A file gets that name only once it is complete.
 """
 
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,7 +24,9 @@ from fedtap.tasks.label import Label
 
 KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 
-_STEM = "-".join(3 * ["[0-9a-f]" * 12])
+_FORMAT = "v2"
+"""Change it with the locks or the layout: releases that share a folder must not share names."""
+_STEM = "-".join([_FORMAT, *3 * ["[0-9a-f]" * 12]])
 
 
 def directory() -> Path:
@@ -47,7 +49,8 @@ def prepare(source: Source, fields: Sequence[str], progress: Progress | None = N
         paths[field] = directory() / f"{_slot(source, field)}-{version}.column"
 
     columns = _open(paths)
-    _sweep(current=paths.values())
+    with suppress(OSError):  # A folder that cannot be listed is reported below.
+        _sweep(current=paths.values())
     if len(columns) < len(paths):
         with _building(paths["image"]):
             columns |= _open({f: path for f, path in paths.items() if f not in columns})
@@ -88,7 +91,7 @@ def _labels(source: Source, fields: Sequence[str]) -> dict[str, Label]:
 
 def _slot(source: Source, field: str) -> str:
     """What all versions of a field's file have in common."""
-    return f"{stamps.of_options(source)}-{stamps.digest(field)}"
+    return f"{_FORMAT}-{stamps.of_options(source)}-{stamps.digest(field)}"
 
 
 def _slot_of(stem: str) -> str:
@@ -119,13 +122,13 @@ def _building(path: Path) -> Iterator[None]:
 
 def _lock(path: Path) -> BaseFileLock:
     """Lock files cannot be deleted safely, so all data sets share 256 of them."""
-    return FileLock(path.with_name(f"fedtap-{path.name[:2]}.lock"))
+    return FileLock(path.with_name(f"fedtap-{path.name[: len(_FORMAT) + 3]}.lock"))
 
 
 def _sweep(current: Collection[Path]) -> None:
     """Delete dead drafts, other versions of the current files, and files long unused."""
     slots = {_slot_of(path.stem) for path in current}
-    for path in _own_files():
+    for path in [*directory().glob(f"{_STEM}.draft"), *directory().glob(f"{_STEM}.column")]:
         with suppress(OSError):  # Includes the lock's timeout: a builder is at work there.
             superseded = _slot_of(path.stem) in slots and path not in current
             used = max(path.stat().st_mtime, last_checked(path))
@@ -133,9 +136,3 @@ def _sweep(current: Collection[Path]) -> None:
             if path.suffix == ".draft" or superseded or forgotten:
                 with _lock(path).acquire(blocking=False):
                     remove_unless_open(path)
-
-
-def _own_files() -> Iterable[Path]:
-    with suppress(OSError):
-        return [*directory().glob(f"{_STEM}.draft"), *directory().glob(f"{_STEM}.column")]
-    return ()

@@ -221,6 +221,19 @@ def test_an_old_entry_that_is_still_in_use_stays(cache_dir):
     assert stored(cache_dir) == [".column", ".column"]
 
 
+def test_releases_with_other_locks_can_share_the_folder(cache_dir):
+    """An earlier one deletes any unlocked draft that is named by three hashes alone."""
+    hashes = "-".join(3 * [12 * "[0-9a-f]"])
+    key = cache.prepare(Canned(), []).key
+    assert not list(cache_dir.glob(f"{hashes}.*"))
+    theirs = [cache_dir / f"{key.partition('-')[2]}.{end}" for end in ("draft", "column")]
+    for path in theirs:
+        path.touch()
+        os.utime(path, (0, 0))
+    cache.prepare(Canned(), [])
+    assert all(path.exists() for path in theirs)
+
+
 def test_the_locks_leave_a_users_own_lock_files_alone(cache_dir):
     cache_dir.mkdir()
     own = [cache_dir / f"{number:02x}.lock" for number in range(256)]
