@@ -100,7 +100,7 @@ def time_ods_f(shape: tuple[int, int, int], thresholds: int, max_distance: float
 def main() -> None:
     torch.set_num_threads(1)
     for layout in (torch.contiguous_format, torch.channels_last):
-        compare(MeanIoU(21), plain_iou, 21, layout)
+        compare(MeanIoU(), plain_iou, 21, layout)
         compare(MaxF(), plain_f, 2, layout)
     time_ods_f((100, 48, 48), 19, 0.0075)
     time_ods_f((100, 48, 48), 19, 0.03)

@@ -44,7 +44,7 @@ class Column:
         self.name = path.stem
         self.index: dict[str, Any] = json.loads(mapped[start : _LENGTH.start])
         values = np.frombuffer(memoryview(mapped)[:start], self.index["dtype"])
-        self.pixels = values.reshape(self.index["pixels"], *self.index["channels"])
+        self.pixels = values.reshape(-1, *self.index["channels"])
 
 
 def finish(file: BinaryIO, index: dict[str, Any], checksum: int) -> None:

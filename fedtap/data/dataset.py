@@ -36,7 +36,7 @@ class Split:
     def dominant(self, field: str) -> np.ndarray:
         """Each image's most frequent class other than 0 and `IGNORE`, or −1 if it has none."""
         classes = self._columns[field].index["dominant"]
-        if not classes:
+        if classes[0] is None:
             raise ValueError(f"{field} is not a class map")
         return np.array(classes, dtype=np.int64)[self._rows]
 

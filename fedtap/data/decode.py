@@ -111,7 +111,7 @@ def _picture(path: Path, exif: Exif) -> tuple[Image.Image, str]:
     """The picture, and how Pillow describes the file's coding, which it forgets on loading."""
     with Image.open(path) as picture:
         coding = str(picture.tile[0][3]) if picture.tile else ""
-        turn, size = picture.getexif().get(ExifTags.Base.Orientation), picture.size
+        turn, size = picture.getexif().get(ExifTags.Base.Orientation, 1), picture.size
         if isinstance(picture, TiffImageFile):
             _check_tiff(picture)
         ImageOps.exif_transpose(picture, in_place=True)

@@ -51,9 +51,10 @@ class FileSource(Source):
     def landmarks(self) -> Sequence[str]:
         """Paths below the root, any one of which shows that it is the right folder."""
 
-    @abstractmethod
     def split_list(self, split: SplitName) -> Path:
-        """The file that names a split's samples, one per line, in any order."""
+        """The file that names a split's samples, one per line. By default it is in the landmark."""
+        name = "train.txt" if split == "train" else "val.txt"
+        return self.options.root / self.landmarks[0] / name
 
     def origin(self, split: SplitName) -> str:
         return str(self.split_list(split))

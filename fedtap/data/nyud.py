@@ -10,7 +10,6 @@ import numpy as np
 
 from fedtap.data.files import PictureSource
 from fedtap.data.label_file import LabelFile
-from fedtap.data.source import SplitName
 from fedtap.errors import InputError
 from fedtap.tasks.label import IGNORE, Label
 
@@ -46,9 +45,6 @@ class Nyud(PictureSource):
             "edge": Label("edge", max_distance=0.011),
             "depth": Label("depth"),
         }
-
-    def split_list(self, split: SplitName) -> Path:
-        return self.options.root / "gt_sets" / ("train.txt" if split == "train" else "val.txt")
 
     def path(self, sample: str, field: str) -> Path:
         folder, extensions = _FILES[field]

@@ -41,7 +41,7 @@ def pack(
     samples = [*train, *test]
     fields = {"image": IMAGE} | {field: labels[field] for field in paths}
     hashes = {field: hashlib.sha256() for field in paths}
-    dominant: dict[str, list[int]] = {field: [] for field in paths}
+    dominant: dict[str, list[int | None]] = {field: [] for field in paths}
     checksums = dict.fromkeys(paths, 0)
     numbers: dict[bytes, int] = {}
     sizes, pictures = [], []
@@ -55,13 +55,11 @@ def pack(
                 file.write(array.data)
                 checksums[field] = crc32(array.data, checksums[field])
                 hashes[field].update(digest)
-                if most_frequent is not None:
-                    dominant[field].append(most_frequent)
+                dominant[field].append(most_frequent)
         for field, file in files.items():
             index: dict[str, Any] = {
                 "dtype": decoded[field].array.dtype.str,
                 "channels": decoded[field].array.shape[2:],
-                "pixels": sum(height * width for height, width in sizes),
                 "digest": hashes[field].hexdigest(),
                 "dominant": dominant[field],
             }

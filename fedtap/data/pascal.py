@@ -11,7 +11,6 @@ from fedtap.data.conform import check_size
 from fedtap.data.files import PictureSource
 from fedtap.data.label_file import LabelFile
 from fedtap.data.resize import nearest
-from fedtap.data.source import SplitName
 from fedtap.errors import InputError
 from fedtap.tasks.label import Label
 from fedtap.tasks.thinning import thin
@@ -86,10 +85,6 @@ class PascalContext(PictureSource):
             "normals": Label("normals"),
             "edge": Label("edge", max_distance=0.0075, truth="edge-truth"),
         }
-
-    def split_list(self, split: SplitName) -> Path:
-        name = "train.txt" if split == "train" else "val.txt"
-        return self.options.root / "ImageSets" / "Context" / name
 
     def path(self, sample: str, field: str) -> Path:
         folder, extensions = _FILES[field]

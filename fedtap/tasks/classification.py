@@ -26,14 +26,9 @@ class Classification(Task):
 class Accuracy(PooledMeter):
     keys = ("accuracy", "score")
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.hits = 0
-
-    def add(self, prediction: Tensor, target: Tensor) -> int:
-        self.hits += int((prediction.argmax(dim=1) == target).sum())
-        return len(target)
+    def count(self, prediction: Tensor, target: Tensor) -> tuple[int, int]:
+        return len(target), int((prediction.argmax(dim=1) == target).sum())
 
     def metrics(self) -> tuple[float, ...]:
-        percent = 100 * self.hits / self.pixels
+        percent = 100 * self.sums / self.pixels
         return percent, percent

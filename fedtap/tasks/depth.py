@@ -33,17 +33,15 @@ class DepthError(PooledMeter):
     def __init__(self, farthest: float) -> None:
         super().__init__()
         self.farthest = farthest
-        self.squared_error = 0.0
-        self.close = 0
 
-    def add(self, prediction: Tensor, target: Tensor) -> int:
+    def count(self, prediction: Tensor, target: Tensor) -> tuple[Tensor, tuple[float, int]]:
         predicted, truth = prediction.squeeze(1).double().clamp(min=0), target.double()
         valid = (truth > 0) & (truth < self.farthest)
         close = (predicted < DELTA * truth) & (truth < DELTA * predicted)
-        self.squared_error += float((predicted - truth).square().where(valid, 0).sum())
-        self.close += int((close & valid).count_nonzero())
-        return int(valid.count_nonzero())
+        squared_error = float((predicted - truth).square().where(valid, 0).sum())
+        return valid.count_nonzero(), (squared_error, int((close & valid).count_nonzero()))
 
     def metrics(self) -> tuple[float, ...]:
-        accuracy = 100 * self.close / self.pixels
-        return sqrt(self.squared_error / self.pixels), accuracy, accuracy
+        squared_error, close = self.sums
+        accuracy = 100 * close / self.pixels
+        return sqrt(squared_error / self.pixels), accuracy, accuracy

@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn import functional
 
 from fedtap.tasks.base import Meter, Task
 from fedtap.tasks.boundary import count_matches
 from fedtap.tasks.label import IGNORE
-from fedtap.tasks.pooling import PooledMeter, f_measure, per_valid_pixel
+from fedtap.tasks.pooling import PooledMeter, binary_loss, f_measure
 
 EDGE_WEIGHT = 0.95
 """Of an edge pixel in the loss; any other pixel has the remainder."""
@@ -27,14 +26,7 @@ class Edge(Task):
     outputs = 1
 
     def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
-        valid, edge = target != IGNORE, (target == 1).to(prediction.dtype)
-        total = functional.binary_cross_entropy_with_logits(
-            prediction.squeeze(1),
-            edge,
-            weight=(1 - EDGE_WEIGHT - edge).abs() * valid,
-            reduction="sum",
-        )
-        return per_valid_pixel(total, valid)
+        return binary_loss(prediction.squeeze(1), target, background=1 - EDGE_WEIGHT)
 
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         return OdsF(self.label.max_distance, thresholds, threads)
@@ -48,34 +40,32 @@ class OdsF(PooledMeter):
     def __init__(self, max_distance: float, thresholds: int, threads: int) -> None:
         super().__init__()
         self.max_distance, self.thresholds, self.threads = max_distance, thresholds, threads
-        self.counts = np.zeros((3, thresholds), np.int64)
-        """Matched, predicted and true pixels at each threshold."""
         self.waiting: dict[torch.Size, list[np.ndarray]] = {}
         """By image size: 2×H×W pairs of edge strength and target."""
         self.waiting_pixels = 0
 
-    def add(self, prediction: Tensor, target: Tensor) -> int:
+    def count(self, prediction: Tensor, target: Tensor) -> tuple[Tensor, np.ndarray | int]:
         strength = prediction.squeeze(1).sigmoid().mul_(255).round_().to(torch.uint8)
         pairs = torch.stack((strength, target), dim=1).cpu().numpy()
         self.waiting.setdefault(target.shape[1:], []).extend(pairs)
         self.waiting_pixels += target.numel()
-        if self.waiting_pixels >= 16 * JOB_PIXELS * self.threads:
-            self._score_waiting()
-        return int((target != IGNORE).count_nonzero())
+        due = self.waiting_pixels >= 16 * JOB_PIXELS * self.threads
+        return (target != IGNORE).count_nonzero(), self._score_waiting() if due else 0
 
     def metrics(self) -> tuple[float, ...]:
-        self._score_waiting()
-        best = 100 * f_measure(*self.counts).max()
+        self.sums = self.sums + self._score_waiting()
+        best = 100 * f_measure(*self.sums).max()
         return best, best
 
-    def _score_waiting(self) -> None:
+    def _score_waiting(self) -> np.ndarray | int:
+        """Matched, predicted and true pixels at each threshold."""
         jobs = []
         for size, pairs in self.waiting.items():
             step = max(1, JOB_PIXELS // size.numel())
             jobs += [pairs[start : start + step] for start in range(0, len(pairs), step)]
-        with ThreadPoolExecutor(self.threads) as pool:
-            self.counts += sum(pool.map(self._score, jobs))
         self.waiting, self.waiting_pixels = {}, 0
+        with ThreadPoolExecutor(self.threads) as pool:
+            return sum(pool.map(self._score, jobs))
 
     def _score(self, pairs: list[np.ndarray]) -> np.ndarray:
         strength, target = np.stack(pairs, axis=1)

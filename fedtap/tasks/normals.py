@@ -55,17 +55,13 @@ class MeanAngle(PooledMeter):
 
     keys = ("mErr", "score")
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.radians = 0.0
-
-    def add(self, prediction: Tensor, target: Tensor) -> int:
+    def count(self, prediction: Tensor, target: Tensor) -> tuple[Tensor, float]:
         predicted, truth = unit(prediction.contiguous().double()), unit(planes(target).double())
         valid = squared_length(truth) > 0
         apart, along = squared_length(predicted - truth), squared_length(predicted + truth)
-        self.radians += 2 * float((apart.sqrt().atan2(along.sqrt()) * valid).sum())
-        return int(valid.count_nonzero())
+        radians = 2 * float((apart.sqrt().atan2(along.sqrt()) * valid).sum())
+        return valid.count_nonzero(), radians
 
     def metrics(self) -> tuple[float, ...]:
-        error = degrees(self.radians / self.pixels)
+        error = degrees(self.sums / self.pixels)
         return error, 100 - error

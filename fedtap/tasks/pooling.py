@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from math import nan
-from typing import ClassVar
+from typing import Any, ClassVar, SupportsInt
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn import functional
+
+from fedtap.tasks.label import IGNORE
 
 
 def per_valid_pixel(total: Tensor, valid: Tensor) -> Tensor:
@@ -13,9 +17,17 @@ def per_valid_pixel(total: Tensor, valid: Tensor) -> Tensor:
     return total / valid.count_nonzero().clamp(min=1)
 
 
-def all_finite(values: Tensor) -> bool:
-    """A finite sum settles it, far sooner than a mask; only an overflow needs the mask."""
-    return bool(values.sum().isfinite() or values.isfinite().all())
+def binary_loss(logit: Tensor, target: Tensor, background: float | None = None) -> Tensor:
+    """Cross-entropy, weighted by `background` on 0 and by the remainder on 1.
+
+    By default each class is weighted by the other's share of the batch.
+    """
+    valid, foreground = target != IGNORE, (target == 1).to(logit.dtype)
+    share = per_valid_pixel(foreground.sum(), valid) if background is None else background
+    total = functional.binary_cross_entropy_with_logits(
+        logit, foreground, weight=(foreground - share).abs() * valid, reduction="sum"
+    )
+    return per_valid_pixel(total, valid)
 
 
 def f_measure(
@@ -32,23 +44,24 @@ class PooledMeter(ABC):
     """The names of what `metrics` returns, `score` among them."""
 
     def __init__(self) -> None:
-        self.pixels = 0
-        self.finite = True
+        self.pixels, self.finite = 0, True
+        self.sums: Any = 0
 
     def update(self, prediction: Tensor, target: Tensor) -> None:
         prediction = prediction.detach()
-        self.finite = self.finite and all_finite(prediction)
+        # A finite sum settles it, far sooner than a mask; only an overflow needs the mask.
+        self.finite &= bool(prediction.sum().isfinite() or prediction.isfinite().all())
         if self.finite:
-            self.pixels += self.add(prediction, target)
+            pixels, sums = self.count(prediction, target)
+            self.pixels, self.sums = self.pixels + int(pixels), np.add(self.sums, sums)
 
     def compute(self) -> dict[str, float]:
-        if not (self.finite and self.pixels):
-            return dict.fromkeys(self.keys, nan)
-        return dict(zip(self.keys, map(float, self.metrics()), strict=True))
+        values = self.metrics() if self.finite and self.pixels else [nan] * len(self.keys)
+        return dict(zip(self.keys, map(float, values), strict=True))
 
     @abstractmethod
-    def add(self, prediction: Tensor, target: Tensor) -> int:
-        """Accumulate a batch of finite predictions, and return its number of valid pixels."""
+    def count(self, prediction: Tensor, target: Tensor) -> tuple[SupportsInt, ArrayLike]:
+        """A batch's number of valid pixels, and what it adds to `sums`."""
 
     @abstractmethod
     def metrics(self) -> tuple[float, ...]:

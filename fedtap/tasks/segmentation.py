@@ -28,7 +28,7 @@ class Segmentation(Task):
         return per_valid_pixel(total, target != IGNORE)
 
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
-        return MeanIoU(self.outputs)
+        return MeanIoU()
 
 
 class Parts(Segmentation):
@@ -48,21 +48,16 @@ class MeanIoU(PooledMeter):
 
     keys = ("mIoU", "score")
 
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.confusion = np.zeros((classes, classes), np.int64)
+    def count(self, prediction: Tensor, target: Tensor) -> tuple[int, np.ndarray]:
         """Pixels by true and predicted class."""
-
-    def add(self, prediction: Tensor, target: Tensor) -> int:
-        classes = len(self.confusion)
+        classes = prediction.shape[1]
         pairs = best_class(prediction).int().add_(target.flatten(), alpha=classes)
         counts = pairs.bincount(minlength=classes**2)[: classes**2].cpu().numpy()
-        self.confusion += counts.reshape(classes, classes)
-        return int(counts.sum())
+        return counts.sum(), counts.reshape(classes, classes)
 
     def metrics(self) -> tuple[float, ...]:
-        hits, true = self.confusion.diagonal(), self.confusion.sum(axis=1)
-        union = true + self.confusion.sum(axis=0) - hits
+        hits, true = self.sums.diagonal(), self.sums.sum(axis=1)
+        union = true + self.sums.sum(axis=0) - hits
         mean = 100 * np.mean(hits[true > 0] / union[true > 0])
         return mean, mean
 
