@@ -1,26 +1,27 @@
 """Which runs are of the current code, data and weights: those that a command last asked for."""
 
 import json
-import re
+from collections.abc import Sequence
+from operator import itemgetter
 
 import pandas as pd
 
-from fedtap.analysis.keys import SUBJECTS, flatten, groups, matching
-
-_JOB_FOLDER = re.compile(r'(?<=")[^"]*/_ray_pkg_\w+/')
-"""Where `ray job submit` puts the user's folder, under a new name after each edit."""
+from fedtap.provenance.ingredients import Ingredients, outdated
 
 
-def what_changed(runs: pd.DataFrame) -> pd.Series:
-    """For runs in the order of their requests, what has since been replaced; empty if nothing.
+def what_changed(runs: pd.DataFrame, made_of: Sequence[Ingredients]) -> pd.Series:
+    """For each run, what has since been replaced; empty if nothing.
 
-    Paths count here, so that two plug-ins or two data sets never replace each other.
+    A run that was asked for again, as through a copy of its plug-in, goes by that request.
     """
-    configs = (json.loads(_JOB_FOLDER.sub("", config)) for config in runs["config"])
-    settings = pd.DataFrame(map(flatten, configs))
-    formats, changed = runs["format_version"], pd.Series("", runs.index)
-    for key, subject in SUBJECTS.items():
-        same = [formats, groups(settings[matching(settings, subject)])]
-        is_stale = runs[key] != runs[key].groupby(same).transform("last")
-        changed = changed.mask(is_stale, changed + ", " + key.removesuffix("_fingerprint"))
-    return changed.str.removeprefix(", ").mask(formats < formats.max(), "results format")
+    requests = zip(runs["ingredients"], made_of, strict=True)
+    asked = [json.loads(text) if text else own for text, own in requests]
+    history = [
+        *zip(runs[["requested", "finished"]].min(axis=1), made_of, strict=True),
+        *zip(runs["requested"], asked, strict=True),
+    ]
+    latest: Ingredients = {}
+    for _, ingredients in sorted(history, key=itemgetter(0)):
+        latest |= ingredients
+    changed = pd.Series([", ".join(outdated(own, latest)) for own in asked], runs.index)
+    return changed.mask(runs["format_version"] < runs["format_version"].max(), "results format")

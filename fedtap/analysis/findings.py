@@ -68,7 +68,8 @@ def _passed_over(results: Results) -> Iterator[str]:
     for changed, count in earlier["changed"].value_counts().items():
         why = "later runs repeat them" if changed == REPEATED else f"the {changed} changed"
         yield f"Passed over, because {why}: {count} of {total} runs, listed under Superseded runs."
-    if earlier["changed"].str.contains("code").any() and finished(results)["method"].nunique() > 1:
+    has_other_code = is_format_1(results) and earlier["changed"].str.contains("code").any()
+    if has_other_code and finished(results)["method"].nunique() > 1:
         yield "If that code also serves a method that has not been run since, run it again too."
     if results.damaged:
         yield (
@@ -96,6 +97,7 @@ def _mixed(results: Results) -> Iterator[str]:
             "averaged together, but a difference between methods may span two versions."
         )
     versions = pd.DataFrame(map(json.loads, runs["versions"].fillna("{}")))
+    versions = versions.drop(columns=["ingredients", "idle"], errors="ignore")
     versions = versions.loc[:, versions.nunique() > 1]
     if not versions.empty:
         used = (f"{name} {' and '.join(row.dropna().unique())}" for name, row in versions.items())

@@ -8,23 +8,25 @@ import json
 import re
 from collections.abc import Collection
 from functools import cache, lru_cache
-from pathlib import PurePath
+from itertools import count
 
 import pandas as pd
 
 from fedtap.analysis.current import what_changed
-from fedtap.analysis.keys import FILES, SUBJECTS, flatten, groups, matching
 from fedtap.config.scenario import Scenario
 from fedtap.optimisers.settings import TrainSettings
-from fedtap.provenance import result_settings, short_name
-from fedtap.provenance.settings import is_plugin, split_plugin
+from fedtap.provenance import ingredients, result_settings, short_name
+from fedtap.provenance.settings import flatten, is_plugin, split_plugin
 from fedtap.results.load import Results
 from fedtap.settings import Settings
 
-PROVENANCE = [*SUBJECTS, "device"]
+PROVENANCE = [*(f"{kind}_fingerprint" for kind in ingredients.KINDS), "device"]
 REPEATED = "nothing"
 """What has changed for a run that another repeats, with the same variant and seed."""
-_IDENTITY = ["config", "scenario", "method", "seed", "status", "format_version", *PROVENANCE]
+_IDENTITY = [
+    *("config", "scenario", "method", "seed", "status", "format_version", *PROVENANCE),
+    *("versions", "ingredients", "requested", "finished"),
+]
 _TUNING = r"method\..*|train\.(lr|weight_decay)|server\.lr|code_fingerprint"
 """Keys that a method may set for itself without leaving its condition."""
 _FOLLOWS = {
@@ -33,9 +35,11 @@ _FOLLOWS = {
     r"data\.(?!name$).*": r"data\.name",
     r"tasks\..*\.dropout": "dropout",
     r"train\.samples_per_round": r"clients_per_task|tasks|data\.(name|holdout|train_images)",
-    **SUBJECTS,
+    r"tasks\..*\.options": r"tasks\..*\.kind",
 }
 """Keys that change by themselves when certain others do."""
+_PATH = re.compile(r'(?<![^":])/(?!/)[^"]*')
+"""An absolute one: a whole value, an item of a list, or what follows `local-dir:`."""
 
 
 def finished(results: Results) -> pd.DataFrame:
@@ -79,6 +83,14 @@ def short_key(key: str) -> str:
     return key.removeprefix("method.").removesuffix("_fingerprint")
 
 
+def groups(table: pd.DataFrame, sort: bool = False) -> pd.Series:
+    """A number for each distinct row."""
+    columns = [column for _, column in table.items()]
+    if not columns:
+        return pd.Series(0, table.index)
+    return table.groupby(columns, dropna=False, sort=sort).ngroup()
+
+
 def distinctly(numbers: Collection[float]) -> list[str]:
     """With three significant digits, or as many as tell them apart."""
     for digits in range(3, 18):
@@ -96,7 +108,8 @@ def _finished(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _described(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
     runs = results.runs.sort_values(["requested", "finished"], ignore_index=True)
-    names, keys = _describe(tuple(map(tuple, runs[_IDENTITY].fillna("").to_numpy())))
+    identities = runs.reindex(columns=_IDENTITY).astype(object).fillna("").to_numpy()
+    names, keys = _describe(tuple(map(tuple, identities)))
     return runs.drop(columns="method").join(names), keys
 
 
@@ -107,9 +120,12 @@ def _describe(identities: tuple[tuple, ...]) -> tuple[pd.DataFrame, pd.DataFrame
         columns = ["method", "variant", "condition", "order", "changed"]
         return pd.DataFrame(columns=columns), pd.DataFrame()
     runs = pd.DataFrame(identities, columns=_IDENTITY)
-    settings = pd.DataFrame(map(_settings, runs["config"])).join(runs[PROVENANCE])
+    made_of, idle = zip(*map(ingredients.stored, runs.to_dict("records")), strict=True)
+    for kind in ingredients.KINDS:
+        runs[kind] = [ingredients.names(own, kind) for own in made_of]
+    settings = pd.DataFrame(map(_settings, runs["config"], idle)).join(runs[PROVENANCE])
     settings["method.name"] = _method_names(runs)
-    changed = what_changed(runs)
+    changed = what_changed(runs, made_of)
     names, keys = _name(settings[changed == ""], runs[changed == ""])
     done_last = runs.join(names["variant"], how="inner").sort_values(
         "status", key=lambda status: status == "done", kind="stable"
@@ -121,14 +137,15 @@ def _describe(identities: tuple[tuple, ...]) -> tuple[pd.DataFrame, pd.DataFrame
     return names.assign(method=settings["method.name"], changed=changed), keys
 
 
-def _settings(text: str) -> dict[str, str]:
-    """A key that a run lacks, because fedtap gained it later, has its default."""
+def _settings(text: str, idle: list[str]) -> dict[str, str]:
+    """Without the idle keys. One that fedtap gained after the run has its default."""
     config = result_settings(json.loads(text))
     for task in config.get("tasks", {}).values():
         if task.get("dropout", 0) is None:
             task["dropout"] = config["dropout"]
     del config["seed"]
-    return _defaults() | flatten(config)
+    values, unused = _defaults() | flatten(config), tuple(f"{key}." for key in idle)
+    return {key: value for key, value in values.items() if not f"{key}.".startswith(unused)}
 
 
 @cache
@@ -151,11 +168,11 @@ def _method_names(runs: pd.DataFrame) -> pd.Series:
 
 def _name(settings: pd.DataFrame, runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     method, scenario, identity = settings["method.name"], runs["scenario"], groups(settings)
-    keys = _independent(settings.loc[:, settings.nunique() > 1])
-    keys = keys.drop(columns=["method.name", FILES], errors="ignore").apply(_shortened)
+    keys = _independent(settings.loc[:, settings.nunique() > 1], runs)
     if "data_fingerprint" in keys:
         keys["data_fingerprint"] = _by_folder(keys["data_fingerprint"], runs["config"])
-    tuning = matching(keys, _TUNING)
+    keys = keys.drop(columns="method.name", errors="ignore").apply(_shortened)
+    tuning = _matching(keys, _TUNING)
     condition = _phrase(keys.drop(columns=tuning))
     shown = keys.where(_off_base(keys)) if keys.shape[1] > 2 and is_one_at_a_time(keys) else keys
     details = _phrase(shown)
@@ -169,20 +186,28 @@ def _name(settings: pd.DataFrame, runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.
     return pd.DataFrame({"variant": variant, "condition": condition, "order": order}), keys
 
 
-def _independent(settings: pd.DataFrame) -> pd.DataFrame:
-    """Blanks a key wherever the keys that it follows account for its value."""
+def _independent(settings: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+    """Blanks a key wherever those that it follows account for it. A fingerprint follows subjects."""
+    causes = {key: groups(settings[_matching(settings, of)]) for key, of in _FOLLOWS.items()}
+    causes |= {f"{kind}_fingerprint": runs[kind] for kind in ingredients.KINDS}
     keys = settings.copy()
-    for followers, causes in _FOLLOWS.items():
-        cause = groups(settings[matching(settings, causes)])
-        for key in matching(settings, followers):
+    for followers, cause in causes.items():
+        for key in _matching(settings, followers):
             keys[key] = settings[key].where(settings[key].groupby(cause).transform("nunique") > 1)
     return keys.dropna(axis=1, how="all")
 
 
+def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
+    return list(table.filter(regex=f"^(?:{pattern})$"))
+
+
 def _shortened(values: pd.Series) -> pd.Series:
-    """Fractions and fingerprints lose the digits that do not tell them apart."""
+    """Paths, fractions and fingerprints lose what does not tell them apart."""
     texts = list(values.dropna().unique())
-    if str(values.name).endswith("_fingerprint"):
+    if any(map(_PATH.search, texts)):
+        endings = ([_ending(text, depth) for text in texts] for depth in count(1))
+        short = next(each for each in endings if len(set(each)) == len(texts))
+    elif str(values.name).endswith("_fingerprint"):
         short = [text[:6] for text in texts]
     else:
         texts = [text for text in texts if re.fullmatch(r"-?\d+\.\d+(e[-+]\d+)?", text)]
@@ -191,10 +216,14 @@ def _shortened(values: pd.Series) -> pd.Series:
     return shortened if shortened.nunique() == values.nunique() else values
 
 
+def _ending(text: str, depth: int) -> str:
+    return _PATH.sub(lambda path: "/".join(path[0].split("/")[-depth:]), text)
+
+
 def _by_folder(fingerprints: pd.Series, configs: pd.Series) -> pd.Series:
-    """Data sets take the names of their folders, if those tell them apart."""
-    folders = configs.map(lambda text: PurePath(json.loads(text)["data"].get("root", "")).name)
-    named = fingerprints.map(folders[folders != ""].groupby(fingerprints).last())
+    """Data sets go by their folders, if those tell them apart."""
+    folders = configs.map(lambda text: json.loads(text)["data"].get("root"))
+    named = fingerprints.map(folders.dropna().groupby(fingerprints).last())
     return named if named.nunique() == fingerprints.nunique() else fingerprints
 
 

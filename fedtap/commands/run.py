@@ -32,7 +32,7 @@ def run(
         plan = plan.on(hardware.device)
         stored = set_aside_damaged([plan], stored, store, display)
         launch.explain_fresh_start([plan], stored, store, display)
-        note_request(store, [plan.run_id])
+        note_request(store, {plan.run_id: plan.ingredients})
         if is_done(store, plan.run_id):
             display.note(f"This run is already done in {store.location}.")
             if plan.saves_models and not store.exists(model_file(plan.run_id, 0)):

@@ -41,7 +41,7 @@ def sweep(
         if len(sound) < len(stored):
             search, stored = _resume(space, planner, hardware.device, sound, store), sound
         launch.explain_fresh_start(search.plans, stored, store, display)
-        note_request(store, [plan.run_id for plan in search.plans])
+        note_request(store, {plan.run_id: plan.ingredients for plan in search.plans})
         if left := search.total - len(search.ended):
             placement = place_trials(search, examples, hardware, left)
             inline = examples[0].execution.mode == "inline"

@@ -40,14 +40,14 @@ def settle(tree: dict[str, Any]) -> Resolved:
         for key in sorted(needless, reverse=True):  # a group after its keys
             assign(tree, key, None)
         if not needless:
-            idle |= {
-                key[1:] if key.startswith("/") else prefix + key: reason
-                for prefix, group in groups.items()
-                for key, reason in group.idle().items()
-            }
+            idle |= _idle(groups)
             if not sum(remove(tree, key) for key in idle):
                 return Resolved(scenario, typed, idle)
         scenario = _parse(tree)
+
+
+def idle_keys(scenario: Scenario) -> list[str]:
+    return sorted(_idle(dict(_groups(scenario, ""))))
 
 
 def value_at(scenario: Scenario, key: str) -> Any:
@@ -84,6 +84,14 @@ def _groups(value: Any, prefix: str) -> Iterator[tuple[str, Settings]]:
                 with suppress(InputError):  # making the task reports it
                     options = TASKS.options(task.kind).parse(task.options)
                     yield from _groups(options, f"tasks.{name}.options.")
+
+
+def _idle(groups: dict[str, Settings]) -> dict[str, str]:
+    return {
+        key[1:] if key.startswith("/") else prefix + key: reason
+        for prefix, group in groups.items()
+        for key, reason in group.idle().items()
+    }
 
 
 def _holds(groups: dict[str, Settings], key: str, value: Any) -> bool:

@@ -11,8 +11,9 @@ from fedtap.config.scenario import Scenario
 from fedtap.config.settings import ExecutionSettings
 from fedtap.data import SOURCES
 from fedtap.errors import RunError
-from fedtap.provenance import code_fingerprint, digest, files
-from fedtap.provenance.code import Part
+from fedtap.provenance import digest, files
+from fedtap.provenance.code import Part, describe
+from fedtap.provenance.ingredients import Ingredients
 from fedtap.provenance.settings import settings_id
 from fedtap.tasks import TASKS
 
@@ -54,8 +55,10 @@ class Plan:
     class_names: tuple[str, ...] = ()
     """Of a classifier's outputs."""
     inputs: dict[Path | str, str] = field(default_factory=dict)
-    """The content of each file or folder that the method's and the tasks' settings name,
-    and of the method's downloads."""
+    """The content of each file, folder and download that the method and the tasks read."""
+    ingredients: Ingredients = field(default_factory=dict)
+    idle: tuple[str, ...] = ()
+    """The keys and groups that do nothing in this run."""
 
     def on(self, device: Device) -> "Plan":
         """The plan for this hardware, with its precision resolved."""
@@ -102,7 +105,7 @@ class Plan:
         sys.path += [root for root in self.import_roots if root not in sys.path]
         scenario = Scenario.parse(self.config)
         for path, content in self.inputs.items():
-            if isinstance(path, Path) and not path.is_dir() and files.content(path) != content:
+            if isinstance(path, Path) and path.is_file() and files.content(path) != content:
                 raise RunError(
                     f"{path} is not as it was when this run was planned. If a plug-in only writes "
                     "it, declare its key as Annotated[Path, fedtap.settings.Placement]."
@@ -125,7 +128,7 @@ def parts(scenario: Scenario) -> list[Part]:
 
 
 def code(scenario: Scenario, inputs: dict[Path | str, str]) -> str:
-    return digest(code_fingerprint(CORE, parts(scenario)), list(inputs.values()), length=16)
+    return describe(CORE, parts(scenario)).including(inputs)
 
 
 def without_weights(config: dict[str, Any]) -> dict[str, Any]:

@@ -10,18 +10,20 @@ from typing import Any
 
 import torch
 
+from fedtap.config.idle import idle_keys
 from fedtap.config.scenario import Scenario
 from fedtap.data import SOURCES, cache
 from fedtap.data.dataset import Dataset
 from fedtap.errors import InputError, RunError
-from fedtap.federation.plan import CORE, Device, Footprint, Plan, code, parts
+from fedtap.federation.plan import CORE, Device, Footprint, Plan, parts
 from fedtap.methods.base import Method
 from fedtap.problems.base import Problem
 from fedtap.problems.class_incremental import ClassIncremental
 from fedtap.problems.dense import DensePrediction
 from fedtap.problems.profile import Profile
-from fedtap.provenance import code_fingerprint, files
-from fedtap.provenance.code import import_roots
+from fedtap.provenance import code_fingerprint, files, subjects
+from fedtap.provenance.code import describe
+from fedtap.provenance.ingredients import Ingredients, subject
 from fedtap.provenance.settings import name_keys
 
 
@@ -36,6 +38,7 @@ class Planner:
     def __init__(self, caching: Callable[[int, int], None] | None = None) -> None:
         self._caching = caching
         self._datasets: dict[str, Dataset] = {}
+        self._fields: dict[Dataset, Ingredients] = {}
         self._profiles: dict[str, Profile] = {}
         self._content = lru_cache(None)(files.content)
 
@@ -45,11 +48,14 @@ class Planner:
         data = problem.dataset
         plan = self.outline(problem, self.try_out(problem, data.test.sizes.max(0).tolist()))
         plan.config["train"]["samples_per_round"] = problem.draws
+        if data not in self._fields:
+            self._fields[data] = subjects.of_data(scenario.source, data)
         return replace(
             plan,
             data_fingerprint=data.fingerprint,
             cache_key=data.key,
             class_names=problem.class_names,
+            ingredients=plan.ingredients | self._fields[data],
         )
 
     def problem(self, scenario: Scenario) -> Problem:
@@ -82,21 +88,30 @@ class Planner:
             if group[key] and name.endswith(".py"):
                 group[key] = f"{name}:{cls.__name__}"
         paths = files.named_paths([scenario.method, *(t.options for t in problem.tasks.values())])
-        inputs: dict[Path | str, str] = {path: self._content(path) for path in paths}
-        inputs.update(method.downloads().items())
+        named, downloads = {path: self._content(path) for path in paths}, method.downloads()
+        code = describe(CORE, used)
+        inputs: dict[Path | str, str] = dict([*(code.opened | named).items(), *downloads.items()])
+        ingredients = (
+            code.ingredients
+            | {subject("code", path): content for path, content in named.items()}
+            | subjects.of_downloads(method, downloads)
+            | subjects.of_weights(config, model.fingerprint)
+        )
         return Plan(
             config=config,
-            code=code(scenario, inputs),
+            code=code.including(inputs),
             data_fingerprint="",
             weights_fingerprint=model.fingerprint,
             cache_key="",
-            import_roots=import_roots(used),
+            import_roots=code.roots,
             footprint=Footprint(
                 model.weights * len(method.tracks),
                 model.activations * scenario.train.batch_size + model.backbone,
             ),
             pooled=method.pooled,
             inputs=inputs,
+            ingredients=ingredients,
+            idle=tuple(idle_keys(scenario)),
         )
 
 

@@ -33,7 +33,7 @@ def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
         "device": plan.device,
         "config": json.dumps(config, ensure_ascii=False),
         "point": None if plan.point is None else json.dumps(plan.point, ensure_ascii=False),
-        "versions": _versions(),
+        "versions": json.dumps(_versions() | {"ingredients": plan.ingredients, "idle": plan.idle}),
         "settings_id": plan.settings_id,
         "code_fingerprint": plan.code,
         "data_fingerprint": plan.data_fingerprint,
@@ -43,9 +43,9 @@ def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
 
 
 @cache
-def _versions() -> str:
+def _versions() -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for name in LIBRARIES:
         with suppress(PackageNotFoundError):  # transformers is an extra
             versions[name] = version(name)
-    return json.dumps(versions)
+    return versions

@@ -1,12 +1,14 @@
 """The fingerprint of the code that a computation runs: fedtap's, and the user's."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from fedtap.errors import InputError
 from fedtap.provenance import plugins
+from fedtap.provenance.ingredients import Ingredients, subject
 from fedtap.provenance.modules import digest, imports, meaning
 from fedtap.provenance.settings import is_plugin, split_plugin
 
@@ -32,38 +34,54 @@ _AT_IMPORT = {
 """fedtap's modules as they were before Python loaded any of them."""
 
 
+class Code(NamedTuple):
+    fingerprint: str
+    """Of the text, wherever it lies."""
+    ingredients: Ingredients
+    opened: dict[Path, str]
+    """The content of the files that the user's modules read as they were imported."""
+    roots: tuple[str, ...]
+    """The folders from which those modules were imported."""
+
+    def including(self, inputs: Mapping[Any, str]) -> str:
+        return digest(self.fingerprint, list(inputs.values()), length=16)
+
+
 def code_fingerprint(core: str, parts: Sequence[Part]) -> str:
+    code = describe(core, parts)
+    return code.including(code.opened)
+
+
+def describe(core: str, parts: Sequence[Part]) -> Code:
     """Covers fedtap's module `core`, these parts, and everything that they import."""
-    roots, pieces, helpers = {core}, [], dict[str, plugins.Module]()
+    imported, pieces, users = {core}, [], dict[str, plugins.Module]()
+    ingredients = {subject("code", [c.__name__ if is_plugin(n) else n for n, c in parts]): ""}
     for name, cls in parts:
-        roots |= {base.__module__ for base in cls.__mro__}
+        imported |= {base.__module__ for base in cls.__mro__}
         if not is_plugin(name) and cls.__module__ in _AT_IMPORT:
             pieces.append(digest(cls.__module__, cls.__qualname__))
             continue
         root, modules = _users_code(name, cls)
         for other, module in modules.items():
-            roots |= module.imports
-            if (first := helpers.setdefault(other, module)).source != module.source:
+            imported |= module.imports
+            if (first := users.setdefault(other, module)).source != module.source:
                 raise InputError(
                     f"two plug-ins of one run import different modules named {other}: "
                     f"{first.file} and {module.file}. Rename one of them."
                 )
+            own_name = f"{module.file.stem}:{cls.__name__}" if other == root else ""
+            ingredients[subject("code", own_name, module.file.resolve())] = meaning(module.source)
         texts = {"" if n == root else n: meaning(module.source) for n, module in modules.items()}
         pieces.append(digest({other: text for other, text in texts.items() if text}))
-    own = own_modules(frozenset(roots & _AT_IMPORT.keys()))
-    return digest(pieces, {name: _own_meaning(name) for name in own})
-
-
-def import_roots(parts: Sequence[Part]) -> tuple[str, ...]:
-    """The folders from which the user's modules were imported."""
-    folders = (
-        str(module.file.parents[bool(module.folders)])
-        for name, cls in parts
-        if is_plugin(name)
-        for other, module in _users_code(name, cls).modules.items()
-        if "." not in other
-    )
-    return tuple(sorted(set(folders)))
+    own = {n: _own_meaning(n) for n in own_modules(frozenset(imported & _AT_IMPORT.keys()))}
+    shared = {name: own.pop(name) for name in own_modules(frozenset({core}))}
+    ingredients[subject("code", place="fedtap")] = digest(shared)
+    ingredients |= {subject("code", place=name): text for name, text in own.items()}
+    opened = {f: then for name in users for f, then in plugins.opened.get(name, {}).items()}
+    ingredients |= {subject("code", place=file): then for file, then in opened.items()}
+    folders = {str(m.file.parents[bool(m.folders)]) for n, m in users.items() if "." not in n}
+    in_order = dict(sorted(opened.items(), key=lambda item: item[1]))
+    return Code(digest(pieces, shared, own), ingredients, in_order, tuple(sorted(folders)))
 
 
 @cache

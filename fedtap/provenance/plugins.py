@@ -2,7 +2,7 @@
 
 import sys
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -13,6 +13,7 @@ from types import CodeType, ModuleType
 from typing import NamedTuple
 
 from fedtap.provenance.modules import digest, imports
+from fedtap.provenance.opened import watching
 
 NEVER_THE_USERS = {"__main__", "fedtap", "numpy", "torch"}
 STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
@@ -37,6 +38,8 @@ _read: dict[str, Plugin] = {}
 _pinned: dict[str, Module] = {}
 """What importing each name runs, whatever has happened to its file since."""
 _unloaded: set[str] = set()
+opened: dict[str, dict[Path, str]] = {}
+"""The content of the files that each module read as it was imported."""
 
 
 def refresh() -> None:
@@ -48,7 +51,7 @@ def read(location: str) -> Plugin:
     """A module or a `file.py`, as it was at the first look after `refresh`."""
     if location not in _read:
         path, plugin = list(sys.path), scan(location)
-        _import(plugin)
+        _import(plugin, {name for name in plugin.modules if _read_other_content(name)})
         _read[location] = plugin if sys.path == path else scan(location)
     return _read[location]
 
@@ -125,12 +128,15 @@ def _look_in(folders: Iterable[Path], name: str) -> Module | None:
     return Module(portions[0] / "__init__.py", b"", portions) if portions else None
 
 
-def _import(plugin: Plugin) -> ModuleType:
-    """First unloads each module that runs other text, and all that import it."""
-    stale = [name for name, module in plugin.modules.items() if not _is_current(name, module)]
+def _import(plugin: Plugin, outdated: Collection[str] = ()) -> ModuleType:
+    """First unloads each module that is `outdated` or runs other text, and all that import it."""
+    stale = [
+        n for n, module in plugin.modules.items() if n in outdated or not _is_current(n, module)
+    ]
     _pinned.update(plugin.modules)
     for name in stale:
         _unloaded.add(name)
+        opened.pop(name, None)
         parent, _, last = name.rpartition(".")
         old, package = sys.modules.pop(name, None), sys.modules.get(parent)
         if old and getattr(package, last, None) is old:
@@ -140,7 +146,22 @@ def _import(plugin: Plugin) -> ModuleType:
         stale += {*users, *inside} - set(stale)
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
-    return import_module(plugin.name)
+    with watching() as files:
+        try:
+            return import_module(plugin.name)
+        finally:  # the helpers of a plug-in that fails stay loaded
+            for name in files.keys() & _pinned.keys():
+                opened[name] = {file: _content(file) for file in files[name]}
+
+
+def _read_other_content(name: str) -> bool:
+    return any(_content(file) != then for file, then in opened.get(name, {}).items())
+
+
+def _content(file: Path) -> str:
+    from fedtap.provenance.files import content  # `import fedtap` does not wait for pydantic
+
+    return content(file)
 
 
 def _is_current(name: str, module: Module) -> bool:

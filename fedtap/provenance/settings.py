@@ -53,6 +53,18 @@ class Earlier:
         return sorted((row for rows in found for row in rows), key=lambda row: row["finished"])
 
 
+def flatten(config: Config) -> dict[str, str]:
+    """Text by dotted key. A group's is its members' names, so that a missing member shows.
+
+    Of the top groups only `tasks` has one, since the others gain members as fedtap grows.
+    """
+    return {
+        key: _text(value)
+        for key, value in _walk(config)
+        if not isinstance(value, dict) or key == "tasks" or "." in key
+    }
+
+
 def is_plugin(name: str) -> bool:
     return ":" in name or name.endswith(".py")
 
@@ -88,15 +100,25 @@ def _comparable(config: Config) -> dict[str, str]:
     for group, key in plugin_names(settings):
         group[key], _, class_name = group[key].partition(":")
         group |= {"class": class_name} if class_name else {}  # an old row may not name it
-    return dict(_leaves(settings, "")) | {"tasks": repr(sorted(settings["tasks"]))}
+    return {
+        key: _text(value)
+        for key, value in _walk(settings)
+        if not (isinstance(value, dict) and value) or key == "tasks"
+    }
 
 
-def _leaves(group: Config, prefix: str) -> Iterator[tuple[str, str]]:
-    for key, value in group.items():
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, repr(value)
+def _walk(group: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in group.items():
+        yield prefix + name, value
+        if isinstance(value, dict):
+            yield from _walk(value, f"{prefix}{name}.")
+
+
+def _text(value: Any) -> str:
+    """1 and 1.0 are one value."""
+    if isinstance(value, dict):
+        return "+".join(sorted(value)) or "none"
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
 
 
 @cache

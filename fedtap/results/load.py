@@ -67,10 +67,10 @@ def read_results(
     """The tables other than `runs` and `details` are left empty, which saves memory."""
     runs, damaged = _read(_wanted(stores, run_ids), details)
     tables = {name: _join(runs, name).to_pandas() for name in SCHEMAS}
-    requests = sorted(request for store in stores for request in read_requests(store))
-    latest, rows = {run_id: time for time, ids in requests for run_id in ids}, tables["runs"]
+    (latest, ingredients), rows = read_requests(stores), tables["runs"]
     times = map(latest.get, rows["run_id"], rows["finished"])
     rows["requested"] = pd.Series(list(times), dtype=rows["finished"].dtype)
+    rows["ingredients"] = rows["run_id"].map(ingredients)
     return Results(**tables, damaged=damaged)
 
 

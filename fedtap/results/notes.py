@@ -1,27 +1,35 @@
 """Notes on what commands asked for and wrote. None holds a result, so damage is passed over."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
+from operator import itemgetter
 from typing import Any
 
 from fedtap.results.seal import BLANK, is_intact, sealed
 from fedtap.results.store import Store
 
 
-def note_request(store: Store, run_ids: Collection[str]) -> None:
-    """One file per set of runs, so a command that is repeated replaces its own."""
-    ids = sorted(run_ids)
-    name = sha256(" ".join(ids).encode()).hexdigest()[:16]
-    write_note(store, f"requests/{name}.json", {"time": datetime.now(UTC).isoformat(), "runs": ids})
+def note_request(store: Store, runs: Mapping[str, Mapping[str, str]]) -> None:
+    """Each run's ingredients, by its id. A command that is repeated replaces its own note."""
+    name = sha256(" ".join(sorted(runs)).encode()).hexdigest()[:16]
+    write_note(
+        store, f"requests/{name}.json", {"time": datetime.now(UTC).isoformat(), "runs": runs}
+    )
 
 
-def read_requests(store: Store) -> list[tuple[datetime, list[str]]]:
-    return [(datetime.fromisoformat(n["time"]), n["runs"]) for n in _read(store, "requests")]
+def read_requests(stores: Iterable[Store]) -> tuple[dict[str, datetime], dict[str, str]]:
+    """By run id, when it was last asked for, and with which ingredients as JSON."""
+    notes = (note for store in stores for note in _read(store, "requests"))
+    times, ingredients = dict[str, datetime](), dict[str, Any]()
+    for note in sorted(notes, key=itemgetter("time")):
+        times |= dict.fromkeys(note["runs"], datetime.fromisoformat(note["time"]))
+        ingredients |= note["runs"]
+    return times, {run_id: json.dumps(each) for run_id, each in ingredients.items()}
 
 
 def note_begun(store: Store, run_id: str, point: dict[str, Any] | None) -> None:

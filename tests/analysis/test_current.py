@@ -75,7 +75,7 @@ def test_an_edit_that_fails_does_not_bring_back_the_earlier_code(made_up):
     ("key", "values", "names"),
     [
         ("data.root", ("/d/cats", "/d/dogs"), ["data=cats", "data=dogs"]),
-        ("data.root", ("/a/set", "/b/set"), ["data=0", "data=1"]),
+        ("data.root", ("/a/set", "/b/set"), ["data=a/set", "data=b/set"]),
         ("data.size", (32, 48), ["data.size=32", "data.size=48"]),
         ("tasks.a.label", ("edge", "sal"), ["tasks.a.label=edge", "tasks.a.label=sal"]),
     ],

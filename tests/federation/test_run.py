@@ -85,7 +85,7 @@ def test_a_batch_that_batch_norm_cannot_train_on_is_refused(run_tiny, staged):
 
 def test_plain_pandas_reads_every_table(results, folder):
     for table in ("runs", "metrics", "rounds", "prototypes"):
-        loaded = getattr(results, table).drop(columns="requested", errors="ignore")
+        loaded = getattr(results, table).drop(columns=["requested", "ingredients"], errors="ignore")
         pd.testing.assert_frame_equal(pd.read_parquet(folder / table), loaded)
     run = results.runs.iloc[0]
     assert (run["status"], run["M"], run["tau_k"], run["delta_add"]) == ("done", 10, 0.7, 0.3)

@@ -12,6 +12,7 @@ def own_imports(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
     monkeypatch.setattr(plugins, "_pinned", {})
     monkeypatch.setattr(plugins, "_unloaded", set())
+    monkeypatch.setattr(plugins, "opened", {})
     yield
     for name, module in list(sys.modules.items()):
         if str(tmp_path) in str(vars(module).get("__file__")):

@@ -284,3 +284,28 @@ def test_a_file_that_a_methods_settings_name_counts_unless_it_is_tagged(plan, wr
     assert plans[0].run_id == plans[1].run_id != plans[2].run_id
     with pytest.raises(RunError, match=r"table\.txt is not as it was"):
         plans[0].scenario()
+
+
+@pytest.mark.parametrize("reader", ["here/m.py", "here/helper.py"])
+def test_a_file_that_is_read_at_import_counts_and_one_that_is_written_does_not(reader, look, write):
+    reading = (
+        "import pathlib\nhere = pathlib.Path(__file__).parent\n"
+        "VALUE = (here.parent / 'value.json').read_text()\n"
+        "with open(here / 'log.txt', 'a') as log: log.write('imported')"
+    )
+    write("here/helper.py", reading)
+    top = reading if reader == "here/m.py" else "from helper import VALUE"
+    file, seen = write("here/m.py", method(top, loss="VALUE")), []
+    for value in "121":
+        write("value.json", value)
+        seen.append(look(file))
+    (first, one), (second, two), again = seen
+    assert (one, two) == (1, 2) and first != second and again == (first, 1)
+
+
+def test_the_cache_follows_a_file_that_a_source_reads_at_import(grey, write):
+    top = "GREY = np.loadtxt(__file__[:-4] + 'grey.txt')"
+    file = write("s.py", SOURCE.format(top=top, grey="GREY") + "    def files(*_): return ()")
+    for value in (7, 8):
+        write("grey.txt", str(value))
+        assert grey(file)[0] == value

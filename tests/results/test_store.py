@@ -94,7 +94,9 @@ def test_results_of_format_1_open_whole():
     results = fedtap.load_results(FORMAT_1)
     assert [len(getattr(results, name)) for name in SCHEMAS] == [1, 20, 3, 6]
     for name, schema in SCHEMAS.items():
-        assert list(getattr(results, name)) == schema.names + ["requested"] * (name == "runs")
+        assert list(getattr(results, name)) == schema.names + ["requested", "ingredients"] * (
+            name == "runs"
+        )
     assert results.runs["score"].item() == 22.64980460269214
     assert results.runs["requested"].equals(results.runs["finished"])
 

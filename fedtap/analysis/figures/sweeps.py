@@ -9,9 +9,8 @@ from matplotlib.patches import Patch
 from fedtap.analysis.choice import ranking
 from fedtap.analysis.effects import sensitivity
 from fedtap.analysis.figures import canvas
-from fedtap.analysis.keys import groups
 from fedtap.analysis.profiles import is_continuous, levels_of, profiles
-from fedtap.analysis.variants import finished, short_key, varied
+from fedtap.analysis.variants import finished, groups, short_key, varied
 from fedtap.errors import InputError, suggest
 from fedtap.results.load import Results
 

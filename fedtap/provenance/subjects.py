@@ -1,0 +1,48 @@
+"""The ingredients of a run that are not text: its data, weights and downloads."""
+
+from inspect import getfile
+from typing import Any
+
+from fedtap.data.dataset import Dataset
+from fedtap.data.settings import DataSettings
+from fedtap.data.source import Source
+from fedtap.provenance.ingredients import Ingredients, portable, subject
+from fedtap.provenance.modules import digest
+from fedtap.provenance.settings import Config, is_plugin
+
+
+def of_data(source: Source, data: Dataset) -> Ingredients:
+    """A subject per field, with only the settings that can change its content."""
+    unread = set(DataSettings.model_fields) - ({"size"} if source.depends_on_size else set())
+    options = source.options.model_dump(mode="json", exclude=unread)
+    place = f"{_origin(source)} {options.pop('root', '')}"
+    labels = options.pop("labels") if source.options.name == "folder" else {}
+    ingredients = {}
+    for field, column in data.test._columns.items():
+        own = [keys for name, keys in labels.items() if field in (name, source.labels[name].truth)]
+        name = f"{field} {digest(type(source).__name__, portable([options, own]))}"
+        content = digest(data.train.ids, data.test.ids, column.index["digest"])
+        ingredients[subject("data", name, place)] = content
+    return ingredients
+
+
+def of_weights(config: Config, fingerprint: str) -> Ingredients:
+    """The size is part of the subject, since a ViT's position embeddings are resized to it."""
+    model, convnet = config["model"], config.get("stages", {}).get("convnet", "")
+    name = [model["encoder"], model["pretrained"], convnet, config["data"]["size"]]
+    return {subject("weights", name): fingerprint}
+
+
+def of_downloads(method: Any, downloads: dict[str, str]) -> Ingredients:
+    """Unless a setting gives a download's name, any of the method's settings may have chosen it."""
+    options = list(method.options.model_dump(mode="json", exclude={"name"}).values())
+    ingredients = {}
+    for name, content in downloads.items():
+        chosen_by = "" if name in options else digest(portable(options))
+        own = f"{type(method).__name__} {name} {chosen_by}"
+        ingredients[subject("code", own, _origin(method))] = content
+    return ingredients
+
+
+def _origin(part: Any) -> str:
+    return getfile(type(part)) if is_plugin(part.options.name) else ""
