@@ -187,7 +187,7 @@ def _name(settings: pd.DataFrame, runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.
 
 
 def _independent(settings: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
-    """Blanks a key wherever those that it follows account for it. A fingerprint follows subjects."""
+    """Blanks a key wherever what it follows accounts for it. A fingerprint follows its subjects."""
     causes = {key: groups(settings[_matching(settings, of)]) for key, of in _FOLLOWS.items()}
     causes |= {f"{kind}_fingerprint": runs[kind] for kind in ingredients.KINDS}
     keys = settings.copy()
