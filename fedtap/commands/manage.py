@@ -9,6 +9,7 @@ from fedtap.commands.display import Display
 from fedtap.commands.run import conclude, watch
 from fedtap.commands.summary import table
 from fedtap.errors import InputError
+from fedtap.provenance import short_name
 
 
 def status(address: str | None, display: Display) -> None:
@@ -17,9 +18,8 @@ def status(address: str | None, display: Display) -> None:
         for name, job, progress in detached.running():
             config, round = job.plan.config, f"{progress.round}/{progress.rounds}"
             state = "ended" if progress.finished else progress.note
-            runs.add_row(
-                name, config["name"], config["method"]["name"], round, job.store.location, state
-            )
+            method = short_name(config["method"]["name"])
+            runs.add_row(name, config["name"], method, round, job.store.location, state)
     display.show(runs if runs.rows else "No run is in progress.")
 
 

@@ -1,6 +1,7 @@
 """`fedtap run`."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from fedtap.cluster import detached, output, start
 from fedtap.cluster.placement import place
@@ -16,6 +17,7 @@ from fedtap.federation.planner import Planner
 from fedtap.federation.progress import Progress
 from fedtap.federation.run import play
 from fedtap.federation.saved_model import model_file
+from fedtap.provenance import short_name
 from fedtap.results.load import Results, load_results
 from fedtap.results.notes import note_request
 from fedtap.results.store import Store
@@ -35,8 +37,9 @@ def run(
         note_request(store, {plan.run_id: plan.ingredients})
         if is_done(store, plan.run_id):
             display.note(f"This run is already done in {store.location}.")
-            if plan.saves_models and not store.exists(model_file(plan.run_id, 0)):
-                display.note("It kept no models. To get them, run it with another --out.")
+            models = (model_file(plan.run_id, client) for client in range(plan.clients))
+            if plan.saves_models and (lost := next(filterfalse(store.exists, models), None)):
+                display.note(f"It lacks {lost}. To get its models, run it with another --out.")
         elif inline:
             display.note(f"{_headline(plan)}, in this process.")
             with naming_later_damage(store, display):
@@ -84,6 +87,6 @@ def conclude(plan: Plan, store: Store, display: Display) -> Results:
 
 
 def _headline(plan: Plan) -> str:
-    config = plan.config
-    work = f"{config['method']['name']} with {plan.clients} clients for {config['rounds']} rounds"
+    config, method = plan.config, short_name(plan.config["method"]["name"])
+    work = f"{method} with {plan.clients} clients for {config['rounds']} rounds"
     return f"{config['name']}: {work}, on {plan.device} in {config['train']['precision']}"

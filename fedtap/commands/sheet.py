@@ -47,7 +47,8 @@ def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: 
             rows[f"{name}\nclient {client}"] = [
                 paint(g, task.label, t) for g, t in zip(guesses, truths, strict=True)
             ]
-    with replacing(store, "sheet", display.note) as write:
+    earlier = ["sheet.png"] if any(row["format_version"] == 1 for row in stored) else []
+    with replacing(store, "sheet", display.note, earlier) as write:
         file = write("sheet.png", _draw(rows, [test.ids[index] for index in indices]))
     if len(rows) == len(problem.tasks) + 1:
         why = "kept no models; run it with another --out" if run_id else "is not done there"

@@ -7,6 +7,7 @@ import pandas as pd
 from rich import box
 from rich.table import Column, Table
 
+from fedtap.provenance import short_name
 from fedtap.results.load import Results
 from fedtap.sweeps.search import Search
 
@@ -54,17 +55,19 @@ def run_table(results: Results) -> Table:
 
 def _stage_table(results: Results, rounds_per_stage: int) -> Table:
     """Means over the clients. Each cell is without the stage's identity, and then with it."""
-    rows = results.metrics[results.metrics["final"]]
+    rows = results.metrics.query("final or metric == 'forgetting'")
     stages = (rows["round"] - 1) // rounds_per_stage + 1
     means = rows.pivot_table("value", stages, ["split", "metric"]).rename(str)
-    means.loc["average"] = means.mean()
-    scores = table("stage", numbers=tuple(STAGE_COLUMNS))
+    means.loc["average"] = rows.groupby(["split", "metric"])["value"].mean()
+    forgetting = ["forgetting"] if ("test", "forgetting") in means else []
+    scores = table("stage", numbers=(*STAGE_COLUMNS, *forgetting))
     scores.caption = "Without / with the stage's identity"
     for stage, row in means.iterrows():
         cells = [
             " / ".join(_figure(row.get((split, metric + view))) or "–" for view in ("", "_aware"))
             for split, metric in STAGE_COLUMNS.values()
         ]
+        cells += [_figure(row["test", metric]) for metric in forgetting]
         scores.add_row(str(stage), *cells, style="bold" if stage == "average" else None)
     return scores
 
@@ -85,7 +88,9 @@ def describe(point: dict[str, Any]) -> str:
 
 
 def short(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {short(member)}' for key, member in value.items())}}}"
+    return f"{value:.3g}" if isinstance(value, float) else short_name(str(value))
 
 
 def _figure(value: Any) -> str:

@@ -14,12 +14,11 @@ from fedtap.commands.summary import describe, sweep_table
 from fedtap.errors import RunError
 from fedtap.federation.plan import Device, Plan
 from fedtap.federation.planner import Planner
-from fedtap.results.derived import replacing
-from fedtap.results.load import Results, load_results, read_results
+from fedtap.results.load import Results, load_results
 from fedtap.results.notes import begun, note_request
 from fedtap.results.store import Store
 from fedtap.results.tables import Row
-from fedtap.sweeps.best import Best, find_best
+from fedtap.sweeps.best import write_best
 from fedtap.sweeps.search import Planning, Search
 from fedtap.sweeps.space import Space
 
@@ -61,8 +60,8 @@ def sweep(
                 carry_out(search, store, placement, partial(_show_progress, search, display))
         else:
             display.note(f"All {search.total} runs are already done in {store.location}.")
-    best = find_best(search, read_results([store], details=()), planner, hardware.device)
-    return _conclude(search, best, store, display)
+    _conclude(search, store, display)
+    return partial(load_results, store.uri, [plan.run_id for plan in search.plans])
 
 
 def _resume(
@@ -99,21 +98,13 @@ def _show_progress(search: Search, display: Display, unfinished: float, note: st
     display.advance("Runs", ended + unfinished, search.total, "  ".join(parts), count=ended)
 
 
-def _conclude(
-    search: Search, best: Best | None, store: Store, display: Display
-) -> Callable[[], Results]:
+def _conclude(search: Search, store: Store, display: Display) -> None:
     statuses = Counter(row["status"] for row in search.ended)
     if search.impossible:
         display.note(f"Impossible points were passed over, such as {search.impossible[0]}")
     counts = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
     display.show(sweep_table(search), f"{counts or 'Nothing'} in {store.location}")
-    if best:
-        with replacing(store, "best", display.note) as write:
-            file = write("best.yaml", best.as_yaml(search.space.name).encode())
-        display.show(
-            f"Best of the folder's comparable runs: {best.name}, with the hold-out score "
-            f"{best.holdout_score:.2f}, in {store.location}/{file}"
-        )
+    write_best(search, store, display.show)
     failures = [row for row in search.ended if row["status"] == "failed"]
     if failures or len(search.ended) < search.total:
         lines = [f"\n  {row['run_id']}: {row['error'].splitlines()[0]}" for row in failures]
@@ -122,4 +113,3 @@ def _conclude(
             f"{search.total - len(search.ended)} did not end. The `error` column of `runs` has "
             f"each reason; the same command tries them again.{''.join(lines[:FAILURES_SHOWN])}"
         )
-    return partial(load_results, store.uri, [plan.run_id for plan in search.plans])

@@ -10,11 +10,12 @@ from fedtap.config.files import bundled, find
 from fedtap.config.idle import Resolved, settle, value_at
 from fedtap.config.scenario import CHOSEN_BY_NAME, Scenario, options_of
 from fedtap.config.text import Overrides, parse_overrides, read_yaml
-from fedtap.config.tree import assign
+from fedtap.config.tree import assign, remove
 from fedtap.errors import InputError
 from fedtap.methods.settings import MethodSettings
 from fedtap.provenance.settings import split_plugin
 from fedtap.settings import absolute
+from fedtap.tasks import TASKS
 
 LOCAL_ENCODER = "local-dir:"
 Layer = dict[str, Any]
@@ -40,22 +41,41 @@ def read_layers(path: Path, extending: tuple[Path, ...] = ()) -> list[Layer]:
     if path in extending:
         raise InputError(f"{extending[-1]}: extends={path.name} goes round in a circle")
     content = read_yaml(path)
-    is_stored = _is_stored(path, content)
+    is_stored = content.keys() | {"stages", "server"} == Scenario.model_fields.keys()
     base = content.pop("extends", None)
     try:
         below = find("scenario", str(base), path.parent) if base else None
         layer = flatten({"name": path.stem} | content)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if is_stored or path in bundled("scenario").values():
+    if is_stored:
+        layer = _without_defaults(layer)
+    # A run's `config` may hold idle keys. `best.yaml`, which people edit, has a comment first.
+    is_config = is_stored and not path.read_text("utf-8-sig").startswith("#")
+    if is_config or path in bundled("scenario").values():
         layer = Inherited(layer)
     return [*(read_layers(below, (*extending, path)) if below else []), layer]
 
 
-def _is_stored(path: Path, content: Mapping[str, Any]) -> bool:
-    """A run's `config` may hold idle keys. `best.yaml`, which people edit, has a comment first."""
-    complete = content.keys() | {"stages", "server"} == Scenario.model_fields.keys()
-    return complete and not path.read_text("utf-8-sig").startswith("#")
+def _without_defaults(layer: Layer) -> Layer:
+    """A stored config spells them out, but a higher layer may choose a class that has others."""
+
+    def scenario(layer: Layer) -> Scenario | None:
+        with suppress(InputError):
+            return Scenario.parse(_merged([layer]))
+        return None
+
+    if not (whole := scenario(layer)):
+        return layer
+    for key in [key for key in layer if key.startswith(("method.", "data.", "train."))]:
+        if scenario(rest := {k: value for k, value in layer.items() if k != key}) == whole:
+            layer = rest
+    defaults = {}
+    for name in whole.tasks:
+        with suppress(InputError):  # making the task reports it
+            for key, field in TASKS.options(whole.kind_of(name)).model_fields.items():
+                defaults[f"tasks.{name}.{'options.' * (key != 'weight')}{key}"] = field.default
+    return {key: value for key, value in layer.items() if (key, value) not in defaults.items()}
 
 
 def flatten(content: Mapping[Any, Any]) -> Layer:
@@ -83,10 +103,7 @@ def anchor(key: str, value: Any) -> Any:
 
 def resolve(layers: Sequence[Layer], rivals: Iterable[Layer] = ()) -> Resolved:
     """Merge and validate. `rivals` are the layers that other trials of a sweep have instead."""
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            assign(merged, key, value)
+    merged = _merged(layers)
     _drop_foreign_keys("data", merged, layers, rivals)
     Scenario.parse(merged | {"method": MethodSettings()})  # errors, before torch is imported
     _drop_foreign_keys("method", merged, layers, rivals)
@@ -116,6 +133,14 @@ def unheeded(
     }
 
 
+def _merged(layers: Sequence[Layer]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            assign(merged, key, value)
+    return merged
+
+
 def _leaves(content: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in content.items():
         key = f"{prefix}{name}"
@@ -137,31 +162,20 @@ def _leaves(content: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]
 def _drop_foreign_keys(
     group: str, merged: dict[str, Any], layers: Sequence[Layer], rivals: Iterable[Layer]
 ) -> None:
-    if isinstance(merged.get(group), dict):
-        for key in _foreign_keys(group, merged.get("stages") is not None, layers, rivals):
-            merged[group].pop(key, None)
-
-
-def _foreign_keys(
-    group: str, staged: bool, layers: Sequence[Layer], rivals: Iterable[Layer]
-) -> set[str]:
-    """Keys that the chosen method or data set lacks, but that were meant for another.
+    """Those that the chosen method or data set lacks, but that were meant for another.
 
     That is one named in a lower layer, for the keys set below the choice, or by a rival.
     """
-    default, name_key = CHOSEN_BY_NAME[group], f"{group}.name"
+    staged, name_key = merged.get("stages") is not None, f"{group}.name"
 
     def keys_of(names: Iterable[Any]) -> set[str]:
         return {key for name in names for key in options_of(group, str(name), staged).model_fields}
 
-    def set_in(some: Sequence[Layer]) -> set[str]:
-        return {k.split(".")[1] for layer in some for k in layer if k.startswith(f"{group}.")}
-
     naming = [index for index, layer in enumerate(layers) if name_key in layer]
-    *earlier, chosen = [default, *(layers[index][name_key] for index in naming)]
-    try:
-        inherited = keys_of(earlier) - set_in(layers[naming[-1] :]) if naming else set()
+    *earlier, chosen = [CHOSEN_BY_NAME[group], *(layers[index][name_key] for index in naming)]
+    since = layers[max(naming, default=0) :]
+    typed = {key.split(".")[1] for layer in since for key in layer if key.startswith(f"{group}.")}
+    with suppress(InputError):  # validation reports a wrong name
         swept = keys_of(layer[name_key] for layer in rivals if name_key in layer)
-        return (inherited | swept) - keys_of([chosen])
-    except InputError:
-        return set()  # validation reports the wrong name
+        for key in (keys_of(earlier) - typed | swept) - keys_of([chosen]):
+            remove(merged, f"{group}.{key}")

@@ -96,6 +96,9 @@ class Scenario(Settings):
     def label_of(self, task: str) -> str:
         return self.tasks[task].label or task
 
+    def kind_of(self, task: str) -> str:
+        return self.tasks[task].kind or self.source.labels[self.label_of(task)].kind
+
     def idle(self) -> dict[str, str]:
         return interplay.idle(self)
 

@@ -1,6 +1,6 @@
 """Files made from the results, which people open and edit: the report, the sheet and best.yaml."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from itertools import chain, count, islice
@@ -14,16 +14,25 @@ NAMED = 5
 
 @contextmanager
 def replacing(
-    store: Store, group: str, tell: Callable[[str], None]
+    store: Store,
+    group: str,
+    tell: Callable[[str], None],
+    earlier: Iterable[str] = (),
+    spares: Callable[[bytes], bool] = lambda content: False,
 ) -> Iterator[Callable[[str, bytes], str]]:
     """Gives a function that writes a file and returns its name, which has `-new` if it was taken.
 
-    Afterwards, the group's other files are deleted. Only a file that is as fedtap wrote it is
-    ever overwritten or deleted.
+    Afterwards, the group's other files are deleted. Only a file that is as fedtap wrote it, and
+    that the caller does not spare, is ever overwritten or deleted. A group without a record may
+    have `earlier` files from a fedtap that kept none, and those are moved out of the way.
     """
     record = f".written/{group}.json"
     before: dict[str, str] = read_note(store, record).get("files", {})
-    now: dict[str, str] = {}
+    if not before and (unrecorded := list(filter(store.exists, earlier))):
+        folder = store.set_aside(group, unrecorded, "earlier")
+        tell(f"An earlier fedtap wrote {unrecorded[0]}. Its files are now in {folder}.")
+    now = {name: before[name] for name in before if store.exists(name) and spares(store.read(name))}
+    spared = set(now)
     kept: dict[str, str] = {}
 
     def digest(name: str) -> str | None:
@@ -31,10 +40,13 @@ def replacing(
 
     def write(name: str, content: bytes) -> str:
         new = sha256(content).hexdigest()
-        place = next(p for p in _places(name) if digest(p) in (None, new, before.get(p)))
+        places = (place for place in _places(name) if place not in spared)
+        place = next(p for p in places if digest(p) in (None, new, before.get(p)))
         store.write(place, content)
         now[place] = new
-        if place != name:
+        if name in spared:
+            tell(f"{name} stays, because its run cannot be compared with these.")
+        elif place != name:
             kept[name] = f"{name} (the new one is {place})"
         return place
 

@@ -91,9 +91,9 @@ class Store:
             finally:
                 draft.unlink(missing_ok=True)
 
-    def set_aside(self, run_id: str, names: Iterable[str]) -> str:
+    def set_aside(self, label: str, names: Iterable[str], into: str = ASIDE) -> str:
         """Move those of these files that exist into a new folder, and return where that is."""
-        folder = f"{ASIDE}/{run_id}-{token_hex(4)}"
+        folder = f"{into}/{label}-{token_hex(4)}"
         with self._writing():
             for name in filter(self.exists, names):
                 target = self.path(f"{folder}/{name}")

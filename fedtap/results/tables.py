@@ -81,8 +81,9 @@ def run_files(run_id: str) -> list[str]:
 
 
 def stored_ids(store: Store) -> set[str]:
-    """Of the runs that have ended, damaged or not."""
-    files = (name for name in store.names("runs") if name.endswith(".parquet") and name[0] != ".")
+    """Of the runs that have ended, damaged or not. One that lost its row has its last detail."""
+    names = [*store.names("runs"), *store.names(DETAILS[-1])]
+    files = (name for name in names if name.endswith(".parquet") and name[0] != ".")
     return {name.removesuffix(".parquet") for name in files} - {EMPTY}
 
 

@@ -1,68 +1,55 @@
-"""The best of a folder's runs that can be compared with a sweep's, and its `best.yaml`."""
+"""Writes `best.yaml`: the best of a folder's runs that can be compared with a sweep's."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable, Collection
 
-from fedtap.analysis.choice import ranking
-from fedtap.analysis.variants import finished
-from fedtap.config.layers import flatten
+from fedtap import analysis
 from fedtap.config.text import dump_yaml
-from fedtap.errors import InputError
-from fedtap.federation.plan import Device, Plan
-from fedtap.provenance.settings import plugin_names
-from fedtap.results.load import Results
-from fedtap.results.schema import FORMAT_VERSION
-from fedtap.sweeps.search import Planning, Search
+from fedtap.config.tree import within
+from fedtap.results.derived import replacing
+from fedtap.results.load import Results, read_results
+from fedtap.results.store import Store
+from fedtap.sweeps.search import Search
 
-TUNED = ("method", "train.lr", "train.weight_decay", "server.lr")
+TUNED = ("method", "train.lr", "train.weight_decay", "server.lr", "code_fingerprint")
 """Runs that differ in these keys are rivals, whether or not a sweep has varied them."""
 
 
-class Best(NamedTuple):
-    name: str
-    """As in the report."""
-    holdout_score: float
-    plan: Plan
+def write_best(search: Search, store: Store, tell: Callable[[str], None]) -> None:
+    """Ranked as in the report. Without a hold-out there is none: the test score never chooses."""
+    results = read_results([store], details=())
+    runs = analysis.finished(results).dropna(subset="holdout_score")
+    own = runs.loc[runs["run_id"].isin([plan.run_id for plan in search.plans]), "variant"]
+    if own.empty:
+        return
+    rivals = _comparable(results, own, search.space.axes)
+    ranking = analysis.ranking(results).dropna(subset="holdout_mean")
+    ranking = ranking[ranking["sound"] & ranking["variant"].isin(rivals)]
+    if ranking.empty:
+        return
+    best = ranking.iloc[0]
+    run = runs[runs["variant"] == best["variant"]].sort_values("seed").iloc[0]
+    # Under a name of its own, so that running it writes to a folder of its own.
+    config = json.loads(run["config"]) | {"name": f"{search.space.name}-best"}
+    others = tuple(_heading(id) for id in runs.loc[~runs["variant"].isin(rivals), "run_id"])
+    earlier = ["best.yaml"] if 1 in results.runs["format_version"].values else []
+    with replacing(store, "best", tell, earlier, lambda old: old.startswith(others)) as write:
+        file = write("best.yaml", _heading(run["run_id"]) + dump_yaml(config).encode())
+    tell(
+        f"Best of the folder's comparable runs: {best['variant']}, with the hold-out score "
+        f"{best['holdout_mean']:.2f}, in {store.location}/{file}"
+    )
 
-    def as_yaml(self, sweep: str) -> str:
-        """Under a name of its own, so that running it writes to a folder of its own."""
-        comment = f"# The best point by hold-out score. It repeats run {self.plan.run_id}.\n"
-        return comment + dump_yaml(self.plan.config | {"name": f"{sweep}-best"})
+
+def _comparable(results: Results, own: Collection[str], swept: Collection[str]) -> list[str]:
+    """The variants that differ from one of `own` only in keys that are tuned, or ever swept."""
+    free = {*TUNED, *swept}.union(*map(json.loads, results.runs["point"].dropna()))
+    keys = analysis.varied(results)
+    fixed = [key for key in keys if not any(within(key, f) or within(f, key) for f in free)]
+    settings = dict(zip(keys.index, map(tuple, keys[fixed].fillna("").to_numpy()), strict=True))
+    wanted = {settings[variant] for variant in own}
+    return [variant for variant, values in settings.items() if values in wanted]
 
 
-def find_best(search: Search, results: Results, planner: Planning, device: Device) -> Best | None:
-    """Ranked as in the report. None without a hold-out: the test score never chooses."""
-    plans = {p.run_id: p for p in (*search.plans, *_rivals(search, results, planner, device))}
-    results = results.select(plans)
-    if results.runs["holdout_score"].isna().all():
-        return None
-    for leader in ranking(results).dropna(subset="holdout_mean").query("sound").itertuples():
-        ids = finished(results).query("variant == @leader.variant").sort_values("seed")["run_id"]
-        return Best(leader.variant, leader.holdout_mean, plans[ids.iloc[0]])
-    return None
-
-
-def _rivals(search: Search, results: Results, planner: Planning, device: Device) -> Iterator[Plan]:
-    """The stored runs that this sweep would make today, if it had other points and seeds.
-
-    A point may set the keys in `TUNED`, and any that a sweep in this folder has varied.
-    """
-    space, runs, own = search.space, results.runs, search.plans
-    keys = {*TUNED, *space.axes}.union(*map(json.loads, runs["point"].dropna()))
-    trusted = {group[key] for plan in own for group, key in plugin_names(plan.config)}
-    others = runs[~runs["settings_id"].isin([plan.settings_id for plan in own])]
-    for run in others[others["format_version"] == FORMAT_VERSION].itertuples():
-        config = json.loads(run.config)
-        point = {
-            leaf: value
-            for leaf, value in flatten(config).items()
-            if any(f"{leaf}.".startswith(f"{key}.") for key in keys)
-        }
-        # Planning imports a plug-in, and stored results never cause code to be run.
-        if all(group[key] in trusted for group, key in plugin_names(config)):
-            with suppress(InputError):
-                plan = planner(space.scenario(point, config["seed"])).on(device)
-                if plan.run_id == run.run_id:
-                    yield plan
+def _heading(run_id: str) -> bytes:
+    return f"# The best point by hold-out score. It repeats run {run_id}.\n".encode()

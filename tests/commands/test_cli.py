@@ -105,3 +105,12 @@ def test_a_class_incremental_run_leads_with_its_score_on_all_stages_so_far(fedta
     assert re.search(
         rf"average +{run['score']:.2f} / [\d.]+ +{run['holdout_score']:.2f} / ", output
     )
+
+
+def test_the_table_of_stages_shows_forgetting_if_a_client_was_away(fedtap, staged, tmp_path):
+    away = "tasks.class.clients.0.presence=[[1,1]]"
+    output = fedtap("run", staged, "execution.mode=inline", "method.name=fedavg", away)[1]
+    run = load_results(tmp_path / "results/staged").runs.iloc[0]
+    average = next(line.split() for line in output.splitlines() if line.startswith("average"))
+    assert "forgetting" in output
+    assert (average[1], average[-1]) == (f"{run.score:.2f}", f"{run.forgetting:.2f}")

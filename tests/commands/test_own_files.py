@@ -68,6 +68,20 @@ def test_a_report_keeps_the_users_files_links_to_its_own_and_goes_on_past_damage
     assert f"tables/{table.stem}-new.tex" in links and f"tables/{table.name}" not in links
 
 
+def test_a_report_without_a_record_is_moved_aside_once(fedtap, run_tiny, tmp_path):
+    run_tiny("method.name=local", out=tmp_path)
+    (tmp_path / "report/tables").mkdir(parents=True)
+    page = '<title>fedtap report: tiny</title><a href="tables/old.tex">'
+    for name, text in {"index.html": page, "tables/old.tex": "", "tables/mine.tex": ""}.items():
+        (tmp_path / "report" / name).write_text(text)
+    output = fedtap("report", tmp_path)[1]
+    (folder,) = tmp_path.glob("earlier/*")
+    assert str(folder) in output and (folder / "report/index.html").read_text() == page
+    assert {file.name for file in folder.glob("report/tables/*")} == {"old.tex"}
+    assert (tmp_path / "report/tables/mine.tex").exists() and not list(tmp_path.rglob("*-new*"))
+    assert fedtap("report", tmp_path)[1] == f"The report is in {tmp_path}/report/index.html\n"
+
+
 def test_a_sheet_does_not_replace_a_users_picture(fedtap, tiny, tmp_path):
     (tmp_path / "sheet.png").write_text("mine")
     status, output = fedtap("sheet", tiny, "--images", "1", "--out", tmp_path)

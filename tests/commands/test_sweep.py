@@ -1,11 +1,14 @@
 """What a sweep leaves in its folder. Trials get made-up scores here, and train nothing."""
 
+import shutil
 from contextlib import nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from fedtap import load_results
+from fedtap.commands.summary import describe
 from fedtap.config.layers import load_scenario
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
@@ -64,11 +67,34 @@ def test_a_later_sweep_does_not_replace_the_best_with_a_worse_point(later, sweep
     assert (best.method.name, best.method.M, best.clients_per_task) == ("fedtap", 6, 2)
 
 
-def test_runs_of_another_scenario_or_of_other_code_do_not_compete(sweep, tmp_path):
-    assert sweep("{method.M: [6]}", "rounds=20").best.rounds == 20
-    best = sweep("{method.M: [2, 3]}").best
-    assert (best.method.M, best.rounds) == (3, 5)
+def test_the_best_of_another_scenario_keeps_its_file(sweep, tmp_path):
+    sweep("{method.M: [3]}")
+    for size in (2, 6):
+        smoke = sweep(f"{{method.M: [{size}]}}", "rounds=3")
+        assert (smoke.best.method.M, smoke.best.rounds) == (3, 5)
+        assert "best.yaml stays" in smoke.output and "out/best-new.yaml" in smoke.output
+    assert sweep("{method.M: [5]}").best.method.M == 5
+    other = load_scenario(tmp_path / "out/best-new.yaml")
+    assert (other.method.M, other.rounds) == (6, 3)
 
+
+def test_a_plugin_stays_the_best_when_a_later_sweep_does_not_name_it(sweep, tmp_path):
+    plugin = "from fedtap.methods.fedtap.method import FedTAP\nclass Mine(FedTAP): ..."
+    (tmp_path / "mine.py").write_text(plugin)
+    output = sweep("{method.name: [mine.py, local]}", "method.M=6").output
+    assert describe({"tasks": {"kind": "/home/mine.py"}}) == "tasks={kind: mine}"
+    assert "\nmine " in output and str(tmp_path / "mine.py") not in output
+    assert sweep("{method.M: [3, 5]}").best.method.name.endswith("mine.py:Mine")
+
+
+def test_the_best_yaml_of_an_earlier_fedtap_is_moved_aside(sweep, tmp_path):
+    out = shutil.copytree(Path(__file__).parents[1] / "results/format-1", tmp_path / "out")
+    (out / "best.yaml").write_text("name: old")
+    assert sweep("{method.M: [2]}").best.method.M == 2
+    assert [file.read_text() for file in out.glob("earlier/*/best.yaml")] == ["name: old"]
+
+
+def test_runs_of_other_code_do_not_compete(sweep, tmp_path):
     plugin = "from fedtap.methods.fedtap.method import FedTAP\nclass Mine(FedTAP):\n    version = "
     for version, size in ((1, 6), (22, 5)):
         (tmp_path / "mine.py").write_text(f"{plugin}{version}")

@@ -117,6 +117,22 @@ def test_a_missing_table_and_a_copied_row_are_passed_over_and_damaged_notes_cost
     assert results.runs["run_id"].tolist() == [second.stem]
 
 
+def test_a_run_that_lost_its_row_is_named_and_made_again(out, two_runs, command):
+    run_id = two_runs[1][0].runs["run_id"].item()
+    (file := out / f"runs/{run_id}.parquet").unlink()
+    with pytest.warns(UserWarning, match=f"Run {run_id} is passed over"):
+        assert fedtap.load_results(out).damaged == {run_id: str(file)}
+    assert f"run {run_id} is made again" in command(out)[1]
+    assert not fedtap.load_results(out).damaged
+
+
+def test_a_deleted_model_is_named_and_costs_no_training(out, two_runs, command):
+    name = f"models/{two_runs[1][0].runs['run_id'].item()}/client-1.safetensors"
+    (out / name).unlink()
+    notes = command(out)[1]
+    assert "already done" in notes and f"It lacks {name}" in notes
+
+
 def test_a_broken_file_without_a_checksum_costs_only_its_run(out):
     shutil.copytree(Path(__file__).with_name("format-1"), out, dirs_exist_ok=True)
     content = (file := out / "metrics/29d3f8f62271d261.parquet").read_bytes()

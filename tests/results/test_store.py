@@ -40,7 +40,9 @@ def test_a_run_whose_last_file_is_not_yet_written_is_not_loaded(tmp_path):
     create_tables(store := Store(tmp_path))
     write_run(store, {"run_id": "a"}, {"metrics": [{"value": 1.0}]})
     (tmp_path / "runs/a.parquet").rename(tmp_path / "runs/.a.parquet.draft")
-    assert fedtap.load_results(tmp_path).metrics.empty and pd.read_parquet(tmp_path / "runs").empty
+    with pytest.warns(UserWarning, match="Run a is passed over"):
+        assert fedtap.load_results(tmp_path).metrics.empty
+    assert pd.read_parquet(tmp_path / "runs").empty
 
 
 def test_a_full_disk_corrupts_nothing_and_the_run_resumes(
