@@ -6,11 +6,7 @@ from contextlib import suppress
 from time import sleep
 
 import ray
-from ray.exceptions import (
-    ActorDiedError,
-    ActorUnavailableError,
-    RayError,
-)
+from ray.exceptions import ActorDiedError, ActorUnavailableError, RayError
 
 from fedtap.cluster import server
 from fedtap.cluster.nodes import on_node

@@ -50,10 +50,14 @@ class Placement:
     gpus: float
     runs: int = 1
     """At the same time."""
+    inline: bool = False
+    """Whether a run has no actors at all."""
     in_server: bool = False
     """Whether the server holds the clients itself, in place of a single client actor."""
 
     def __str__(self) -> str:
+        if self.inline:
+            return "one process"
         if self.in_server:
             return f"one server actor with {self.cpus} CPU"
         actors = f"{self.workers} client actor{'s' * (self.workers > 1)}"
@@ -132,7 +136,7 @@ def _options(
             share = execution.gpus_per_client
             if share is None:
                 share = RAY_UNITS // math.ceil(at_once * workers / gpus) / RAY_UNITS if gpus else 0
-            yield Placement(workers, cpus, share, at_once)
+            yield Placement(workers, cpus, share, at_once, execution.mode == "inline")
 
 
 def _has_room(placement: Placement, plan: Plan, hardware: Hardware) -> bool:

@@ -19,18 +19,15 @@ class Trial(tune.Trainable):
     """The server and its clients live in the trial's placement group, and die with it."""
 
     def setup(self, config: dict[str, Any]) -> None:
-        name, group = (
-            f"{TRIAL_PREFIX}{self.trial_id}.{token_hex(2)}",
-            ray.util.get_current_placement_group(),
-        )
-        self._inline = config["job"].plan.execution.mode == "inline"
-        self._hosts_clients = self._inline or config["placement"].in_server
+        name, placement = f"{TRIAL_PREFIX}{self.trial_id}.{token_hex(2)}", config["placement"]
+        self._inline = placement.inline
+        self._hosts_clients = placement.inline or placement.in_server
         if self._inline:
             self._server: Any = Server(name, None)
         else:
-            assert group
+            group: Any = ray.util.get_current_placement_group()
             inside = PlacementGroupSchedulingStrategy(group, 0)
-            self._server = server.start(name, config["placement"], scheduling_strategy=inside)
+            self._server = server.start(name, placement, scheduling_strategy=inside)
         self._paused = self._spoiled = False
         self._submit(config["job"])
 

@@ -146,14 +146,10 @@ class _Watch(tune.Callback):
 
 def _tune(dispatch: Dispatch) -> None:
     search, placement = dispatch.search, dispatch.placement
-    inline = search.space.examples[0].execution.mode == "inline"
     # An empty first bundle makes Tune's own actor ask for nothing.
-    bundles = placement.bundles if inline else [{}, *placement.bundles]
+    bundles = placement.bundles if placement.inline else [{}, *placement.bundles]
     asha = ASHAScheduler("rung", "holdout_score", "max", max_t=2**20, reduction_factor=2)
-    with (
-        TemporaryDirectory(prefix="fedtap-") as scratch,
-        environment(TUNE_ENVIRONMENT),
-    ):
+    with TemporaryDirectory(prefix="fedtap-") as scratch, environment(TUNE_ENVIRONMENT):
         tune.Tuner(
             tune.with_resources(Trial, tune.PlacementGroupFactory(bundles)),
             tune_config=tune.TuneConfig(
@@ -162,7 +158,7 @@ def _tune(dispatch: Dispatch) -> None:
                 num_samples=-1,
                 max_concurrent_trials=placement.runs,
                 reuse_actors=True,
-                trial_dirname_creator=_trial_id,
+                trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
@@ -171,7 +167,3 @@ def _tune(dispatch: Dispatch) -> None:
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
-
-
-def _trial_id(trial: TuneTrial) -> str:
-    return trial.trial_id

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 from time import monotonic
-from types import TracebackType
 from typing import Self
 
 from rich import progress
@@ -44,9 +43,7 @@ class Display:
         self._bar.start()
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type | None, *_: object) -> None:
         self._bar.stop()
         if kind is KeyboardInterrupt:
             self.note(

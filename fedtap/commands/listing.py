@@ -4,7 +4,6 @@ from fedtap.commands.display import console
 from fedtap.config import files
 from fedtap.data import SOURCES
 from fedtap.methods import METHODS
-from fedtap.registry import Registry
 from fedtap.tasks import TASKS
 
 
@@ -14,11 +13,6 @@ def list_bundled() -> None:
         out.print(f"{kind.capitalize()}s", style="bold")
         for name, path in files.bundled(kind).items():
             out.print(f"  {name:<28}{files.summary(path)}", soft_wrap=True)
-    registries: dict[str, Registry] = {
-        "Methods": METHODS,
-        "Data sets": SOURCES,
-        "Tasks": TASKS,
-    }
-    for heading, registry in registries.items():
+    for heading, registry in (("Methods", METHODS), ("Data sets", SOURCES), ("Tasks", TASKS)):
         out.print(heading, style="bold")
         out.print(f"  {', '.join(registry.bundled)}", soft_wrap=True)

@@ -106,12 +106,11 @@ def _trials(space: Space, total: int, placement: Placement) -> str:
 
 
 def _placement(model: str, largest: Plan, placement: Placement, hardware: Hardware) -> str:
-    inline = largest.execution.mode == "inline"
     memory = Memory.of(largest, placement.workers)
     millions = largest.footprint.weights / 1e6
     return (
         f"{model}, {millions:.2f}M weights per client.\n"
-        f"Placement: {'one process' if inline else placement}, on {hardware}.\n"
+        f"Placement: {placement}, on {hardware}.\n"
         f"Memory per run, estimated: {memory.clients / 1e9:.1f} GB for the clients on "
         f"{hardware.device.type}, and {memory.server / 1e9:.1f} GB for the server. "
         "A method's own state comes on top."

@@ -74,8 +74,7 @@ def watch(events: Iterable[Progress], display: Display) -> None:
 
 def conclude(plan: Plan, store: Store, display: Display) -> Results:
     """Show the scores, or raise a `RunError` that says why there are none."""
-    row = read_run(store, plan.run_id)
-    if row is None:
+    if not (row := read_run(store, plan.run_id)):
         raise RunError("the run's server ended before the run did. The same command resumes it.")
     if row["status"] == "stopped":
         raise RunError(f"the run was {row['error']}. The same command resumes it.")

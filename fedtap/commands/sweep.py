@@ -43,10 +43,9 @@ def sweep(
         note_request(store, {plan.run_id: plan.ingredients for plan in search.plans})
         if left := search.total - len(search.ended):
             placement = place_trials(search, examples, hardware, left)
-            inline = examples[0].execution.mode == "inline"
             display.note(
                 f"{space.name}: {left} of {search.total} runs to do, {placement.runs} at a time on "
-                f"{hardware.device.type}, each in {'one process' if inline else placement}."
+                f"{hardware.device.type}, each in {placement}."
             )
             from fedtap.cluster.tuning import carry_out  # importing Tune takes a second
 

@@ -1,10 +1,11 @@
 """Which keys of a scenario are idle, or say nothing new, because of keys in other groups."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 from fedtap.config import presence
-from fedtap.config.settings import ClientSettings
 from fedtap.data.curriculum import Convnet, StageSettings
 from fedtap.data.drift import Shift
 
@@ -16,13 +17,6 @@ DENSE_ONLY = (
     *("eval.subset", "eval.thresholds", "eval.when"),
 )
 SHIFTS = ("classes", "appearance")
-
-
-class _Client(NamedTuple):
-    ranges: presence.Ranges
-    dropout: str
-    drift: str
-    """What the keys that apply to it start with."""
 
 
 def idle(scenario: "Scenario") -> dict[str, str]:
@@ -41,7 +35,7 @@ def unset_means(scenario: "Scenario") -> dict[str, Any]:
             meanings[f"tasks.{name}.{key}"] = general
             for position in task.clients:
                 meanings[f"tasks.{name}.clients.{position}.{key}"] = general if own is None else own
-    for prefix, level in _levels(scenario).items():
+    for prefix, level in scenario.levels.items():
         for key in SHIFTS if level.drift else ():
             meanings[f"{prefix}drift.{key}"] = Shift(strength=0)
             if getattr(level.drift, key):
@@ -52,13 +46,10 @@ def unset_means(scenario: "Scenario") -> dict[str, Any]:
 def _dense(scenario: "Scenario") -> Iterator[tuple[str, str]]:
     if scenario.data.partition == "equal":
         yield "data.alpha", "it does nothing without data.partition=dirichlet"
-    labels, tasks = scenario.source.labels, scenario.tasks
-    if not any(
-        tasks[name].kind or labels[scenario.label_of(name)].kind == "edge" for name in tasks
-    ):
+    if not any(task.kind or scenario.kind_of(n) == "edge" for n, task in scenario.tasks.items()):
         yield "eval.thresholds", "it does nothing without an edge task"
-    clients, every = list(_clients(scenario)), scenario.eval.every
-    if not any(_has_curve(client.ranges, every) for client in clients):
+    clients, every = chain(*_reached(scenario, "dropout").values()), scenario.eval.every
+    if not any(_has_curve(ranges, every) for ranges in clients):
         yield "eval.subset", f"it does nothing, since eval.every={every} leaves only final scores"
 
 
@@ -82,51 +73,35 @@ def _staged(scenario: "Scenario", stages: StageSettings) -> Iterator[tuple[str, 
 
 def _unreached(scenario: "Scenario") -> Iterator[tuple[str, str]]:
     """A clock, drop-out and drift that change no round of any client."""
-    clients, levels = list(_clients(scenario)), _levels(scenario)
-    if all(c.ranges == ((1, scenario.rounds),) and not levels[c.dropout].dropout for c in clients):
+    levels, always = scenario.levels, {((1, scenario.rounds),)}
+    dropping, drifting = _reached(scenario, "dropout"), _reached(scenario, "drift")
+    if all(dropping[prefix] == always and not levels[prefix].dropout for prefix in dropping):
         yield "train.clock", "it does nothing where every client takes part in every round"
     for prefix, level in levels.items():
-        spans = [span for c in clients if c.dropout == prefix for span in c.ranges]
+        spans = chain(*dropping[prefix])
         if level.dropout is not None and all(last - first < 2 for first, last in spans):
             yield f"{prefix}dropout", "it applies to no client that can miss a round"
-        lasts = [c.ranges[-1][1] for c in clients if c.drift == prefix]
+        lasts = [ranges[-1][1] for ranges in drifting[prefix]]
         if level.drift and not lasts:
             yield f"{prefix}drift", "it does nothing, since a more specific drift always applies"
         if level.drift and scenario.train.epochs and not level.drift.classes:
             yield f"{prefix}drift.resample", "it does nothing, since an epoch takes every image"
         for key in SHIFTS if lasts else ():
             if (shift := getattr(level.drift, key)) and shift.start > max(lasts):
-                yield (
-                    f"{prefix}drift.{key}",
-                    "it does nothing, since it starts after its clients left",
-                )
+                yield f"{prefix}drift.{key}", "it does nothing, since its clients leave before it"
             elif shift and not shift.strength:
                 for bound in ("start", "end"):
                     yield f"{prefix}drift.{key}.{bound}", "it does nothing at a strength of 0"
 
 
-def _levels(scenario: "Scenario") -> dict[str, "Scenario | ClientSettings"]:
-    """All that can set drop-out and drift, by what its keys start with."""
-    levels: dict[str, Scenario | ClientSettings] = {"": scenario}
+def _reached(scenario: "Scenario", key: str) -> dict[str, set[presence.Ranges]]:
+    """For each level, the rounds of the clients that take this key from there."""
+    reached = defaultdict(set)
     for name, task in scenario.tasks.items():
-        levels[f"tasks.{name}."] = task
-        levels |= {f"tasks.{name}.clients.{at}.": client for at, client in task.clients.items()}
-    return levels
-
-
-def _clients(scenario: "Scenario") -> Iterator[_Client]:
-    """A task's clients without exceptions count as one."""
-    levels = _levels(scenario)
-    for name, task in scenario.tasks.items():
-        owns = {f"tasks.{name}.clients.{at}.": client for at, client in task.clients.items()}
-        if len(owns) < scenario.clients_per_task:
-            owns[f"tasks.{name}."] = task
-        for prefix, own in owns.items():
-            dropout, drift = (
-                next(
-                    p for p in (prefix, f"tasks.{name}.", "") if getattr(levels[p], key) is not None
-                )
-                for key in ("dropout", "drift")
-            )
-            spans = presence.ranges(own.presence or task.presence, scenario.rounds)
-            yield _Client(spans, dropout, drift)
+        general = "" if getattr(task, key) is None else f"tasks.{name}."
+        if len(task.clients) < scenario.clients_per_task:
+            reached[general].add(presence.ranges(task.presence, scenario.rounds))
+        for at, own in task.clients.items():
+            level = general if getattr(own, key) is None else f"tasks.{name}.clients.{at}."
+            reached[level].add(presence.ranges(own.presence or task.presence, scenario.rounds))
+    return reached

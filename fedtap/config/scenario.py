@@ -1,6 +1,7 @@
 """Everything that describes one run."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -16,12 +17,7 @@ from pydantic import (
 )
 
 from fedtap.config import interplay, presence
-from fedtap.config.settings import (
-    ClientSettings,
-    EvalSettings,
-    ExecutionSettings,
-    TaskSettings,
-)
+from fedtap.config.settings import ClientSettings, EvalSettings, ExecutionSettings, TaskSettings
 from fedtap.data import SOURCES
 from fedtap.data.curriculum import StageSettings
 from fedtap.data.drift import Drift
@@ -93,6 +89,15 @@ class Scenario(Settings):
     def clients(self) -> int:
         return len(self.tasks) * self.clients_per_task
 
+    @property
+    def levels(self) -> dict[str, "Scenario | ClientSettings"]:
+        """All that can set drop-out and drift, by what its keys start with."""
+        levels: dict[str, Scenario | ClientSettings] = {"": self}
+        for name, task in self.tasks.items():
+            levels[f"tasks.{name}."] = task
+            levels |= {f"tasks.{name}.clients.{at}.": own for at, own in task.clients.items()}
+        return levels
+
     def label_of(self, task: str) -> str:
         return self.tasks[task].label or task
 
@@ -151,32 +156,26 @@ class Scenario(Settings):
         if self.stages and len(self.tasks) > 1:
             raise BadKey("tasks", max(self.tasks), "stages have one task. Write {class: active}")
         labels = self.source.labels
-        self._check_drift("drift", self.drift)
         for name, task in self.tasks.items():
             if (label := self.label_of(name)) not in labels:
                 key, value = (f"{name}.label", label) if task.label else (name, task.presence)
                 reason = f"{self.data.name} has no such label. {suggest(label, labels)}"
                 raise BadKey(f"tasks.{key}", value, reason)
-            self._check_client(f"tasks.{name}", task)
-            for position, client in task.clients.items():
-                if position >= self.clients_per_task:
-                    reason = f"positions count from 0, and clients_per_task={self.clients_per_task}"
-                    raise BadKey(f"tasks.{name}.clients", position, reason)
-                self._check_client(f"tasks.{name}.clients.{position}", client)
+            if (position := max(task.clients, default=0)) >= self.clients_per_task:
+                reason = f"positions count from 0, and clients_per_task={self.clients_per_task}"
+                raise BadKey(f"tasks.{name}.clients", position, reason)
+        for prefix, level in self.levels.items():
+            self._check_rounds(prefix, level)
         return self
 
-    def _check_client(self, key: str, client: ClientSettings) -> None:
-        if client.presence:
+    def _check_rounds(self, prefix: str, level: "Scenario | ClientSettings") -> None:
+        if isinstance(level, ClientSettings) and level.presence:
             try:
-                presence.ranges(client.presence, self.rounds)
+                presence.ranges(level.presence, self.rounds)
             except ValueError as error:
-                raise BadKey(f"{key}.presence", client.presence, error) from None
-        if client.drift:
-            self._check_drift(f"{key}.drift", client.drift)
-
-    def _check_drift(self, key: str, drift: Drift) -> None:
-        for name, shift in (("classes", drift.classes), ("appearance", drift.appearance)):
-            for bound in ("start", "end"):
-                if (round := getattr(shift, bound, None) or 0) > self.rounds:
-                    reason = f"it lies after the last round, since rounds={self.rounds}"
-                    raise BadKey(f"{key}.{name}.{bound}", round, reason)
+                raise BadKey(f"{prefix}presence", level.presence, error) from None
+        for name, bound in product(interplay.SHIFTS, ("start", "end")):
+            shift = getattr(level.drift, name, None)
+            if (round := getattr(shift, bound, None) or 0) > self.rounds:
+                reason = f"it lies after the last round, since rounds={self.rounds}"
+                raise BadKey(f"{prefix}drift.{name}.{bound}", round, reason)

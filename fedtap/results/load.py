@@ -16,7 +16,6 @@ from fedtap.results.store import Store
 from fedtap.results.tables import DETAILS, NO_ROWS, has_tables, read_tables, stored_ids
 
 Location = str | os.PathLike[str]
-Run = dict[str, pa.Table]
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,8 +64,8 @@ def read_results(
     stores: list[Store], run_ids: Collection[str] | None = None, details: Collection[str] = DETAILS
 ) -> Results:
     """The tables other than `runs` and `details` are left empty, which saves memory."""
-    runs, damaged = _read(_wanted(stores, run_ids), details)
-    tables = {name: _join(runs, name).to_pandas() for name in SCHEMAS}
+    joined, damaged = _read(_wanted(stores, run_ids), details)
+    tables = {name: table.to_pandas() for name, table in joined.items()}
     (latest, ingredients), rows = read_requests(stores), tables["runs"]
     times = map(latest.get, rows["run_id"], rows["finished"])
     rows["requested"] = pd.Series(list(times), dtype=rows["finished"].dtype)
@@ -76,7 +75,7 @@ def read_results(
 
 def read_runs(store: Store) -> pa.Table:
     """The `runs` table, oldest first, without the runs that have a damaged file."""
-    return _join(_read(_wanted([store], None), ())[0], "runs")
+    return _read(_wanted([store], None), ())[0]["runs"]
 
 
 def _wanted(stores: list[Store], run_ids: Collection[str] | None) -> list[tuple[Store, str]]:
@@ -101,24 +100,23 @@ def _wanted(stores: list[Store], run_ids: Collection[str] | None) -> list[tuple[
 
 def _read(
     wanted: list[tuple[Store, str]], details: Collection[str]
-) -> tuple[list[Run], dict[str, str]]:
+) -> tuple[dict[str, pa.Table], dict[str, str]]:
     """Oldest first. A run that is in several folders counts once: done if it can, then latest."""
-    found, damaged = [], {}
+    runs: dict[str, dict[str, pa.Table]] = {}
+    damaged = {}
     with ThreadPoolExecutor(max((store.readers for store, _ in wanted), default=1)) as pool:
         readings = [pool.submit(read_tables, store, run_id, details) for store, run_id in wanted]
         for (_, run_id), reading in zip(wanted, readings, strict=True):
             try:
-                found.append((run_id, reading.result()))
+                run = reading.result()
+                runs[run_id] = max(run, runs.get(run_id, run), key=_standing)
             except DamagedFile as file:
                 damaged[run_id] = str(file)
-    found.sort(key=lambda pair: (pair[1]["runs"]["status"][0].as_py() == "done", _end(pair[1])))
-    runs = dict(found)
-    return sorted(runs.values(), key=_end), {id: damaged[id] for id in damaged if id not in runs}
+    ordered = [NO_ROWS, *sorted(runs.values(), key=lambda run: _standing(run)[1])]
+    tables = {name: pa.concat_tables(run[name] for run in ordered) for name in SCHEMAS}
+    return tables, {run_id: file for run_id, file in damaged.items() if run_id not in runs}
 
 
-def _end(run: Run) -> int:
-    return run["runs"]["finished"][0].value or 0
-
-
-def _join(runs: list[Run], table: str) -> pa.Table:
-    return pa.concat_tables([NO_ROWS[table], *(run[table] for run in runs)])
+def _standing(run: dict[str, pa.Table]) -> tuple[bool, int]:
+    """Whether it is done, and when it ended."""
+    return run["runs"]["status"][0].as_py() == "done", run["runs"]["finished"][0].value or 0

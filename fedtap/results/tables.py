@@ -99,23 +99,19 @@ def read_tables(store: Store, run_id: str, details: Collection[str] = ()) -> dic
     return found
 
 
-def read_run(store: Store, run_id: str) -> Row | None:
-    """None if the run has not ended, or one of its files is damaged."""
+def read_run(store: Store, run_id: str) -> Row:
+    """Empty if the run has not ended, or one of its files is damaged."""
     with suppress(DamagedFile):
         return read_tables(store, run_id)["runs"].to_pylist()[0]
-    return None
+    return {}
 
 
 def is_done(store: Store, run_id: str) -> bool:
-    return _status(store, run_id) == "done"
+    return read_run(store, run_id).get("status") == "done"
 
 
 def has_failed(store: Store, run_id: str) -> bool:
-    return _status(store, run_id) == "failed"
-
-
-def _status(store: Store, run_id: str) -> str | None:
-    return (read_run(store, run_id) or {}).get("status")
+    return read_run(store, run_id).get("status") == "failed"
 
 
 def _file(table: str, name: str) -> str:
