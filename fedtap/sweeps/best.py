@@ -41,14 +41,16 @@ def write_best(search: Search, store: Store, tell: Callable[[str], None]) -> Non
     )
 
 
-def _comparable(results: Results, own: Collection[str], swept: Collection[str]) -> list[str]:
+def _comparable(results: Results, own: Collection[str], swept: Collection[str]) -> set[str]:
     """The variants that differ from one of `own` only in keys that are tuned, or ever swept."""
     free = {*TUNED, *swept}.union(*map(json.loads, results.runs["point"].dropna()))
     keys = analysis.varied(results)
-    fixed = [key for key in keys if not any(within(key, f) or within(f, key) for f in free)]
-    settings = dict(zip(keys.index, map(tuple, keys[fixed].fillna("").to_numpy()), strict=True))
-    wanted = {settings[variant] for variant in own}
-    return [variant for variant, values in settings.items() if values in wanted]
+    fixed = keys[[key for key in keys if not any(within(key, f) or within(f, key) for f in free)]]
+    found: set[str] = set()
+    for _, wanted in fixed[fixed.index.isin(own)].drop_duplicates().iterrows():
+        agrees = fixed.eq(wanted) | fixed.isna() | wanted.isna()  # a blank key does not apply
+        found.update(fixed.index[agrees.all(axis=1)])
+    return found
 
 
 def _heading(run_id: str) -> bytes:

@@ -78,6 +78,12 @@ def test_the_best_of_another_scenario_keeps_its_file(sweep, tmp_path):
     assert (other.method.M, other.rounds) == (6, 3)
 
 
+def test_keys_that_an_earlier_sweep_varied_compete(sweep):
+    sweep("{train.optimizer: [sgd], clients_per_task: [2], method.M: [6]}")
+    later = sweep("{method.M: [2]}")
+    assert later.best.method.M == 6 and "best-new" not in later.output
+
+
 def test_a_plugin_stays_the_best_when_a_later_sweep_does_not_name_it(sweep, tmp_path):
     plugin = "from fedtap.methods.fedtap.method import FedTAP\nclass Mine(FedTAP): ..."
     (tmp_path / "mine.py").write_text(plugin)
