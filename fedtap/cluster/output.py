@@ -34,11 +34,17 @@ def check_shared(store: Store, everywhere: bool) -> None:
     name = f".{token_hex(8)}"
     store.write(name, b"")
     try:
-        marker = Path(store.path(name))
-        sees = ray.remote(num_cpus=0)(lambda: marker.exists())
-        answers = ray.get([sees.options(scheduling_strategy=on_node(n)).remote() for n in others])
+        sees = ray.remote(num_cpus=0)(_exists)
+        marker = store.path(name)
+        answers = ray.get(
+            [sees.options(scheduling_strategy=on_node(n)).remote(marker) for n in others]
+        )
     finally:
         store.delete(name)
     for address, seen in zip(others.values(), answers, strict=True):
         if not seen:
             raise InputError(f"the node at {address} does not see the folder {store.root}. {CURE}")
+
+
+def _exists(path: str) -> bool:
+    return Path(path).exists()
