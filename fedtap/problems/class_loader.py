@@ -115,6 +115,7 @@ class ClassLoader(ClassImages):
         return (Batch(plain.images[some], plain.target[some]) for some in self.orders(epochs))
 
     def shorten(self) -> float:
+        self.queries = [*self.queries]  # counting takes other kernels, whose bits must not stay
         if not self.is_first:
             next(self.batches())  # what the first round has computed is not counted again
         return 1

@@ -124,8 +124,9 @@ def test_retention_by_hand(staged):
     assert loop.log.final_score("test") == (30 + 10 + (5 + 25) / 2 + (10 + 30) / 2) / 4
 
 
-def test_measuring_more_changes_no_result(run_staged):
-    small = "stages.count=1", "rounds=2", "train.batch_size=64"
+@pytest.mark.parametrize("method", ["fedta", "fedvit"])
+def test_measuring_more_changes_no_result(method, run_staged):
+    small = f"method.name={method}", "stages.count=1", "rounds=2", "train.batch_size=64"
     plain, measured = run_staged(*small, "eval.every=0"), run_staged(*small, "eval.flops=true")
     finals = (
         r.metrics.query("final or split == 'train'").value.tolist() for r in (plain, measured)
