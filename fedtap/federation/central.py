@@ -47,11 +47,8 @@ class CentralExecutor:
         self._problem, self._device, self._rank, self._processes = problem, device, rank, processes
         train = problem.scenario.train
         networks = {task: problem.network(task).to(device) for task in problem.tasks}
-        encoder, optimiser = (
-            next(iter(networks.values())).encoder,
-            partial(client_optimiser.step, train),
-        )
-        self._statistics = [b for b in encoder.buffers() if b.is_floating_point()]
+        self._encoder = encoder = next(iter(networks.values())).encoder
+        optimiser = partial(client_optimiser.step, train)
         self._parts, self._predictors = {ENCODER: Trainable(encoder, optimiser)}, {}
         for task, network in networks.items():
             network.encoder, mixed = encoder, train.precision == "bfloat16"
@@ -163,6 +160,10 @@ class CentralExecutor:
     def _score(self, task: str, split: str, when: Any) -> dict[str, float]:
         member = next(member for member in self._problem.members if member.task == task)
         return self._problem.score(member, self._predictors[task], split, when)
+
+    @property
+    def _statistics(self) -> list[Tensor]:
+        return [buffer for buffer in self._encoder.buffers() if buffer.is_floating_point()]
 
     def _owns(self, member: Member) -> bool:
         return member.id % self._processes == self._rank

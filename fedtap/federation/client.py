@@ -95,7 +95,7 @@ class Client:
 
     @property
     def stage(self) -> int:
-        return self._method.federation.curriculum.stage(self.round)  # type: ignore[union-attr]
+        return self._problem.stage(self.round)
 
     @property
     def samples(self) -> int:
@@ -122,7 +122,7 @@ class Client:
         self.rate = learning_rate(scenario.train, self.round, scenario.rounds, self._member)
         self._note_start()
         for learner in self.learners.values():
-            self._problem.begin_round(self._member, self.round, learner.network)
+            self._problem.begin_round(self._member, self.round, learner.network.train())
         versions = [(start, start._version) for start in self.start.values()]
         with seeded(scenario.seed, "train", self.id, self.round), self._problem.computing():
             loss = float(method.train(self))
@@ -144,7 +144,7 @@ class Client:
             for learner in self.learners.values():
                 learner.moments = {}
         self.state().unread = {part: weights[part] for part in method.shares if leaves_updates}
-        return Trained(loss, message, self._attributes(message))
+        return Trained(loss, message, self._attributes())
 
     def receive(self, message: Message, ends_round: bool) -> None:
         method, scenario, state = self._method, self._problem.scenario, self._state
@@ -152,10 +152,12 @@ class Client:
             moments = state.server_moments.setdefault(track, {})
             step_alone(scenario.server, self.learners[track].weights, start, moments)
         state.private_start, state.unread = {}, {}
+        is_plain = type(method).receive is Method.receive  # so a part equals its download
+        for learner in () if is_plain else self.learners.values():
+            learner.network.train()  # whatever mode the client before has left it in
         if message:
             with seeded(scenario.seed, "receive", self.id, self.round):
                 method.receive(self, message)
-        is_plain = type(method).receive is Method.receive  # so a part equals its download
         known = ({} if ends_round else self.start) | message if is_plain else {}
         self.start = {p: known[p] for p in method.shares if p in known and p + STEP not in message}
 
@@ -173,11 +175,11 @@ class Client:
                 private = learner.weights.parts.keys() - (shares if learner is self.learner else ())
                 self._state.private_start[track] = {p: learner.weights[p].clone() for p in private}
 
-    def _attributes(self, message: Message) -> dict[str, Any]:
+    def _attributes(self) -> dict[str, Any]:
         statistics = {part: batch_norm.statistics(module) for part, module in self._normed.items()}
         found = {"weight": self.samples, "statistics": on_cpu(statistics)}
-        if self._problem.scenario.server.gains and "encoder" in message | self._state.unread:
-            update = message["encoder"] if message else self._state.update("encoder")
+        if self._problem.scenario.server.gains and "encoder" in self.start:
+            update = self.learner.weights["encoder"] - self.start["encoder"]
             found["length"] = dot(update, update) ** 0.5
         return found
 

@@ -8,14 +8,16 @@ from typing import Any
 from fedtap.config import presence
 from fedtap.methods.base import Observation
 from fedtap.methods.messages import STEP, Message
+from fedtap.problems.base import Problem
 from fedtap.results.schema import PHASES
 from fedtap.results.tables import Row
 from fedtap.schedule import Member
 
 
 class MetricsLog:
-    def __init__(self, members: Sequence[Member], rounds: int) -> None:
-        self._members, self._rounds = members, rounds
+    def __init__(self, problem: Problem) -> None:
+        self._members, self._rounds = problem.members, problem.scenario.rounds
+        self._stage = problem.stage
         self.tables: dict[str, list[Row]] = {"metrics": [], "rounds": [], "prototypes": []}
         self._by_metric: dict[tuple[str, str], dict[int, list[Row]]] = defaultdict(dict)
         self._unused: dict[int, dict[str, int]] = {}
@@ -88,7 +90,12 @@ class MetricsLog:
         ]
 
     def final_score(self, split: str) -> float | None:
-        return _average(row for row in self.rows(split, "score") if row["final"])
+        """The mean over each stage's clients and tasks, and then over the stages."""
+        stages = defaultdict(list)
+        for row in self.rows(split, "score"):
+            if row["final"]:
+                stages[self._stage(row["round"])].append(row)
+        return fmean(fmean(by_task(rows).values()) for rows in stages.values()) if stages else None
 
     def latest_score(self, split: str) -> float | None:
         """The average of each client's most recent score."""

@@ -21,6 +21,8 @@ from fedtap.problems.base import Problem, Scoring
 from fedtap.schedule import Member
 
 Downloads = dict[int, Message]
+LASTING = "state", "server_moments", "last_weights"
+"""The attributes of the server's method that are checkpointed."""
 
 
 class RoundLoop:
@@ -30,7 +32,7 @@ class RoundLoop:
         """`on_final` gets a client and the round, while the client holds its final model."""
         self.problem, self.executor, self._on_final = problem, executor, on_final
         self.method = problem.method()
-        self.log = MetricsLog(problem.members, problem.scenario.rounds)
+        self.log = MetricsLog(problem)
         self.round = 0
         """The last one played."""
         self._streams = type(self.method).upload is Method.upload
@@ -97,6 +99,7 @@ class RoundLoop:
 
     def _aggregate(self, uploads: dict[int, Upload]) -> None:
         self.method.arrived, ids = uploads, list(uploads)
+        self.method.last_weights |= {client: uploads[client].weight for client in ids}
         downloads = self._serve("aggregate", lambda m: m.aggregate(self.round, dict(uploads)))
         for upload in [weakref.ref(uploads.pop(client)) for client in ids]:
             len(upload() or ())  # one that the method has kept is fetched while it still can be
@@ -143,10 +146,15 @@ class RoundLoop:
         return {client: splits["test"]["score"] for client, splits in scores.items()}
 
     def state(self) -> list[Any]:
-        return [self.round, self.method.state, self.method.server_moments, self.log.state()]
+        return [
+            self.round,
+            {name: getattr(self.method, name) for name in LASTING},
+            self.log.state(),
+        ]
 
     def load_state(self, state: list[Any]) -> None:
-        self.round, self.method.state, self.method.server_moments, log = state
+        self.round, lasting, log = state
+        vars(self.method).update(lasting)
         self.log.load_state(log)
 
     @contextmanager

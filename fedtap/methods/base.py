@@ -125,6 +125,8 @@ class Method:
         """The state of the server's optimiser, by part and owner."""
         self.arrived: Mapping[int, Upload] = {}
         """During `aggregate`, the uploads as they came."""
+        self.last_weights: dict[int, float] = {}
+        """Of each client's latest upload, since a method may keep those for later rounds."""
 
     def check(self) -> None:
         """Raise an `InputError` if this run cannot work. Called before Ray starts."""
@@ -159,7 +161,7 @@ class Method:
 
     def data_shares(self, uploads: Uploads) -> list[float]:
         """Each of these clients' part of the images that they trained on."""
-        weights = [self.arrived.get(client, Upload).weight for client in uploads]
+        weights = [self.last_weights.get(client, 1) for client in uploads]
         return np.divide(weights, sum(weights)).tolist()
 
     def average(self, name: str, uploads: Uploads) -> Tensor:
@@ -168,10 +170,14 @@ class Method:
 
     def average_statistics(self, part: str, uploads: Uploads) -> Message:
         """The download that gives a part these clients' mean batch-norm statistics, if any."""
-        found = [self.arrived.get(client, Upload).statistics for client in uploads]
-        if part not in found[0]:
-            return {}
-        return {part + STATISTICS: combine(self.data_shares(uploads), [s[part] for s in found])}
+        sent = {
+            c: u.statistics[part]
+            for c, u in self.arrived.items()
+            if c in uploads and part in u.statistics
+        }
+        return (
+            {part + STATISTICS: combine(self.data_shares(sent), [*sent.values()])} if sent else {}
+        )
 
     @final
     def optimise(
@@ -206,7 +212,8 @@ class Method:
             if name in weights.parts:
                 weights[name].copy_(value)
             elif part in weights.parts:
-                torch.add(client.start[part], value.to(weights.vector.device), out=weights[part])
+                start = client.start.get(part, weights[part]).to(weights.vector.device)
+                torch.add(start, value.to(start.device), out=weights[part])
             elif name.endswith(STATISTICS):
                 module = client.learner.network.get_submodule(name.removesuffix(STATISTICS))
                 batch_norm.load_statistics(module, value)

@@ -1,7 +1,6 @@
 """FedAvg (McMahan et al., 2017): the mean of the clients' updates, by the size of their data."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Literal
 
 from torch import Tensor
@@ -34,26 +33,20 @@ class Averaging(Method):
         }
 
     def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
-        self.merge(round, uploads)
-        return {client: Averaging.welcome(self, client) for client in uploads}
-
-    def merge(self, round: int, uploads: Uploads) -> None:
-        """Move the global copies."""
         for part in self.shares:
             groups: dict[str, dict[int, Message]] = defaultdict(dict)
             for client, upload in uploads.items():
                 groups[self.group(client, part)][client] = upload
             for group, theirs in groups.items():
-                self.move(part, self.average(part, theirs), group, list(theirs))
+                step = self.optimise(part, self.merge(round, part, theirs), group, list(theirs))
+                self.state[part][group] = self.state[part][group] + step
                 for name, mean in self.average_statistics(part, theirs).items():
                     self.state.setdefault(name, {})[group] = mean
+        return {client: Averaging.welcome(self, client) for client in uploads}
 
-    def move(
-        self, part: str, update: Tensor, group: str = "all", clients: Sequence[int] = ()
-    ) -> None:
-        """One global copy takes the optimiser's step for `update`, which is used up."""
-        step = self.optimise(part, update, group, clients)
-        self.state[part][group] = step.add_(self.state[part][group])
+    def merge(self, round: int, part: str, uploads: Uploads) -> Tensor:
+        """One update from those of a group. The parts come in the order of `shares`."""
+        return self.average(part, uploads)
 
 
 class FedAvgEncoder(Averaging):

@@ -14,10 +14,10 @@ class FedNova(FedAvg):
 
     reports = ("steps",)
 
-    def average(self, name: str, uploads: Uploads) -> Tensor:
+    def merge(self, round: int, part: str, uploads: Uploads) -> Tensor:
         p = torch.tensor(self.data_shares(uploads), dtype=torch.float64)
         a = torch.stack([upload["steps"] for upload in uploads.values()])
-        return combine((p * a).sum() * p / a, [upload[name] for upload in uploads.values()])
+        return combine((p * a).sum() * p / a, [upload[part] for upload in uploads.values()])
 
     def upload(self, client: Client) -> Message:
         """A momentum ρ that starts afresh adds a gradient (1 − ρᵏ)/(1 − ρ) times in k steps."""

@@ -28,16 +28,25 @@ class Trainable:
         self.weights, self._optimiser = FlatWeights(module), optimiser
         self.moments: dict[str, dict[str, Tensor]] = {}
         """The optimiser's state, for each part that is trained apart or, under "", for all."""
-        untrained = [*module.named_buffers(), *module.named_parameters()]
-        self._buffers = {
-            name: (module.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2])
-            for name, tensor in untrained
-            if not tensor.requires_grad and not name.startswith(getattr(module, "borrowed", ()))
+        borrowed = getattr(module, "borrowed", ())
+        self._modules = {
+            n: m for n, m in module.named_modules() if not f"{n}.".startswith(borrowed)
+        }
+        self._frozen = {
+            name: parameter
+            for name, parameter in module.named_parameters()
+            if not (parameter.requires_grad or name.startswith(borrowed))
         }
 
     def state(self) -> dict[str, Any]:
         """Views of everything that training changes."""
-        buffers = {name: getattr(*place).detach() for name, place in self._buffers.items()}
+        buffers = {
+            f"{prefix}.{name}": buffer.detach()
+            for prefix, module in self._modules.items()
+            for name, buffer in module._buffers.items()
+            if buffer is not None
+        }
+        buffers |= {name: parameter.detach() for name, parameter in self._frozen.items()}
         return {
             "weights": self.weights.vector.detach(),
             "moments": self.moments,
@@ -47,9 +56,12 @@ class Trainable:
     def load_state(self, state: dict[str, Any]) -> None:
         """Nothing is copied: from here on, training changes these very tensors."""
         self.weights.view(state["weights"])
-        self.moments = state["moments"]
-        for name, place in self._buffers.items():
-            getattr(*place).data = state["buffers"][name]
+        self.moments, buffers = state["moments"], state["buffers"]
+        for prefix, module in self._modules.items():
+            for name in module._buffers:
+                module._buffers[name] = buffers.get(f"{prefix}.{name}")
+        for name, parameter in self._frozen.items():
+            parameter.data = buffers[name]
 
     def step(self, gradient: Tensor, rate: float, part: str = "", decay: float = 0) -> None:
         """`gradient` is of all weights. `decay` times the weights is added to it."""

@@ -30,7 +30,7 @@ def step(
         case "plain":
             return update * server.rate if server.acts else update
         case "whiten":
-            gains = server.gains and part == "encoder" and lengths
+            gains = server.gains and part == "encoder" and any(lengths)
             step = update * (server.rate * (gain(update, lengths) if gains else 1))
             if server.spectral_power < 1:
                 whiten_all(weights.matrices(part, step), server.spectral_power)

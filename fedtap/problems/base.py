@@ -85,6 +85,10 @@ class Problem(ABC):
         """Networks run inside this."""
         return fast_linear_layers(self.scenario.model.encoder != SMALL)
 
+    def stage(self, round: int) -> int:
+        """A run's score gives each stage, and each task within it, the same weight."""
+        return 0
+
     def label(self, task: str) -> Label:
         return self.scenario.source.labels[self.scenario.label_of(task)]
 

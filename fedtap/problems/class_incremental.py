@@ -46,6 +46,9 @@ class ClassIncremental(Problem):
         self._queries: dict[tuple[int, int, str], list[Tensor]] = defaultdict(list)
         super().__init__(scenario)
 
+    def stage(self, round: int) -> int:
+        return self.curriculum.stage(round)
+
     def label(self, task: str) -> Label:
         return replace(super().label(task), classes=tuple(map(str, range(self.curriculum.outputs))))
 
@@ -155,9 +158,7 @@ class ClassIncremental(Problem):
         return self.stages.convnet if self.stages.convnet and self._has_vit else self.scenario.model
 
     def begin_round(self, member: Member, round: int, network: Any) -> None:
-        network.enter(
-            self.curriculum.stage(round), torch.from_numpy(self.curriculum.met[member.id])
-        )
+        network.enter(self.stage(round), torch.from_numpy(self.curriculum.met[member.id]))
 
     def predict(self, network: Any, images: list[np.ndarray]) -> Tensor:
         """Without the classes that the client never saw."""
@@ -176,7 +177,7 @@ class ClassIncremental(Problem):
         return Division(self.curriculum, train, test, data.holdout, data.alpha, pictures)
 
     def loader(self, member: Member, round: int, predictor: Predictor) -> ClassLoader:
-        scenario, stage = self.scenario, self.curriculum.stage(round)
+        scenario, stage = self.scenario, self.stage(round)
         images = self._images(member, stage, "train", predictor)
         place = member.drift, scenario.seed, member.id, scenario.rounds
         shard = Shard(np.arange(len(images.labels)), images.labels, *place)
@@ -202,7 +203,7 @@ class ClassIncremental(Problem):
 
     def scoring(self, member: Member, round: int, aggregated: bool) -> Scoring | None:
         """A client's last round in a stage scores it before the aggregation and after it."""
-        final = round == self.curriculum.attended[member.id][self.curriculum.stage(round)][-1]
+        final = round == self.curriculum.attended[member.id][self.stage(round)][-1]
         is_curve = aggregated and self.scenario.eval.every and not round % self.scenario.eval.every
         return Scoring(round, final, aggregated) if final or is_curve else None
 

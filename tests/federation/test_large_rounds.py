@@ -12,7 +12,7 @@ class Stale(FedAvgEncoder):
     def aggregate(self, round, uploads):
         earlier, self.state["uploads"] = self.state.get("uploads"), uploads
         if earlier:
-            self.merge(round, earlier)
+            super().aggregate(round, earlier)
         return {client: self.welcome(client) for client in uploads}
 """
 

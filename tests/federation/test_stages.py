@@ -179,13 +179,16 @@ def test_a_client_is_scored_on_the_stages_that_it_took_part_in(run_staged, tmp_p
     assert list(final.index) == [(0, 1), (0, 4), (1, 3)]
     assert final.temporal_retention.notna().tolist() == [False, True, False]
     assert final.loc[(1, 3), "score"] == final.loc[(1, 3), "accuracy"]
-    assert results.runs.score.item() == approx(final.score.mean())
+    assert results.runs.score.item() == approx(
+        (final.score.iloc[0] + final.score.iloc[1:].mean()) / 2
+    )
     assert rows.query("metric == 'forgetting'")[["client", "round"]].values.tolist() == [
         [0, 4],
         [1, 4],
     ]
     stages = analysis.by_stage(results).set_index("column")["mean"]
     assert stages["Stage 2"] == approx(final.score.iloc[1:].mean())
+    assert stages["Avg."] == approx(results.runs.score.item())
     assert "index.html" in analysis.report_files(results)
     late = fedtap.load_model(next(tmp_path.glob("models/*/client-1.safetensors")))
     assert late.network.seen.sum() == 2

@@ -120,6 +120,7 @@ class ByHand:
             self.uploads[client] = Upload(message)
             vars(self.uploads[client]).update(attributes)
         self.server.arrived = self.uploads
+        self.server.last_weights |= {c: upload.weight for c, upload in self.uploads.items()}
         return self._deliver(self.server.aggregate(self.round, self.uploads), True)
 
     def play(self, *present):

@@ -45,7 +45,7 @@ def test_each_server_optimiser_acts_on_the_methods_own_step(method, by_hand):
         server = type(run.server)(run.server.options, federation)
         server.prepare()
         server.open_round(1, present, present)
-        server.arrived = run.uploads
+        server.arrived, server.last_weights = run.uploads, run.server.last_weights
         torch.manual_seed(0)
         download, start = server.aggregate(1, run.uploads).get(0, {}), server.initial[part]
         own = start + run.uploads[0][part]

@@ -79,10 +79,11 @@ class FedMGP(Fusing):
         network.head.keep(client.stage)
         return mean
 
-    def merge(self, round: int, uploads: Uploads) -> None:
-        batches, (network, weights) = self.surrogate(round), self.scratch
-        self.move("pool", self.fuse(uploads, batches))
-        start = self.state["decoder"]["all"]
+    def merge(self, round: int, part: str, uploads: Uploads) -> Tensor:
+        if part == "pool":
+            self._batches = self.surrogate(round)
+            return self.fuse(uploads, self._batches)
+        batches, (network, weights), start = self._batches, self.scratch, self.state[part]["all"]
         weights["pool"].copy_(self.state["pool"]["all"])
         weights["decoder"].copy_(start + self.average("decoder", uploads))
         with torch.no_grad():
@@ -93,4 +94,4 @@ class FedMGP(Fusing):
             lambda batch: F.cross_entropy(network.decoder(batch[0]), batch[1]),
             self.options.fusion_lr,
         )
-        self.move("decoder", weights["decoder"] - start)
+        return weights["decoder"] - start

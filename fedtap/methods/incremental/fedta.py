@@ -119,11 +119,13 @@ class FedTA(Fusing):
         prototypes = self.state["prototypes"]
         return super().welcome(client) | (_as_message(prototypes) if prototypes else {})
 
-    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
+    def merge(self, round: int, part: str, uploads: Uploads) -> Tensor:
         if self.options.sikf:
-            self.move("pool", self.fuse(uploads, self.surrogate(round)))
-        else:
-            self.merge(round, uploads)
+            return self.fuse(uploads, self.surrogate(round))
+        return self.average(part, uploads)
+
+    def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
+        super().aggregate(round, uploads)
         if self.options.tail_anchor:
             self._choose_prototypes(uploads)
         return dict.fromkeys(uploads, self.welcome(next(iter(uploads))))

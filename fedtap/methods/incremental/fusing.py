@@ -13,10 +13,9 @@ from fedtap.errors import InputError
 from fedtap.methods.blocks.descent import descend
 from fedtap.methods.blocks.prompts import PromptedClassifier
 from fedtap.methods.incremental.base import StagedClient, StagedMethod
-from fedtap.methods.messages import Uploads
+from fedtap.methods.messages import Message, Uploads
 from fedtap.models.classifier import Queried, restrict
 from fedtap.models.flat import FlatWeights
-from fedtap.models.learner import Batch
 
 
 def task_loss(client: StagedClient, logits: Tensor, target: Tensor) -> Tensor:
@@ -61,7 +60,11 @@ class Fusing(StagedMethod):
         batches = client.batches(epochs)
         return client.learner.descend(batches, client.rate, loss, ("pool", "decoder"), weight_decay)
 
-    def surrogate(self, round: int) -> list[Batch]:
+    def receive(self, client: Any, message: Message) -> None:
+        super().receive(client, message)
+        client.learner.network.head.keep(client.stage)  # the server's optimiser may have moved it
+
+    def surrogate(self, round: int) -> list[Any]:
         """The server's images of the clients' current classes."""
         assert self.federation.surrogate
         return self.federation.surrogate(self.scratch[0], self.curriculum.current(round))

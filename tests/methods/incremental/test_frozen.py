@@ -171,7 +171,10 @@ def test_fedtas_anchor_penalty_by_hand(by_hand):
     assert run.method.anchor_loss(client, batch)[1].item() == approx(0.1 * 0.4 + pull)
 
 
-@pytest.mark.parametrize("settings", [["fedta"], ["fedta", "method.tail_anchor=false"], ["fedmgp"]])
+@pytest.mark.parametrize(
+    "settings",
+    [["fedta"], ["fedta", "method.tail_anchor=false"], ["fedmgp", "server.optimizer=whiten"]],
+)
 def test_the_head_of_a_past_stage_is_kept(by_hand, settings):
     run = by_hand(f"stages/{settings[0]}", *settings[1:], "rounds=2")
     head = run.clients[0].learner.network.head
@@ -200,7 +203,7 @@ def test_fedtas_ablations(by_hand):
         for client, (weight, *row) in enumerate(rows):
             named = zip(("pool", "classes", "prototypes"), map(torch.tensor, row), strict=True)
             server.arrived[client] = Upload(named)
-            server.arrived[client].weight = weight
+            server.last_weights[client] = weight
         return {n: t.tolist() for n, t in server.aggregate(1, server.arrived)[0].items()}
 
     assert download() == {"pool": [7], "classes": [0, 1], "prototypes": [[1, 0], [-1, 0]]}

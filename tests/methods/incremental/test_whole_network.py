@@ -26,7 +26,7 @@ def merged(by_hand, name):
     for client, (*row, stored, weight) in enumerate(values):
         named = zip(("encoder", "decoder", "steps"), row, strict=True)
         server.arrived[client] = upload = Upload({n: torch.tensor(v).float() for n, v in named})
-        upload.weight, upload.statistics = weight, {"encoder": torch.tensor(stored)}
+        server.last_weights[client], upload.statistics = weight, {"encoder": torch.tensor(stored)}
     sent = server.aggregate(1, server.arrived)[0]
     return {name.rpartition(".")[2]: tensor.tolist() for name, tensor in sent.items()}
 
