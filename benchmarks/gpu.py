@@ -37,7 +37,7 @@ class Samples(Dataset):
     """Every training sample of a run in the order of its use, augmented on the CPU."""
 
     def __init__(self, problem: DensePrediction) -> None:
-        self._problem, count = problem, problem.draws
+        self._problem, count = problem, problem.scenario.train.samples_per_round
         self._order = [
             (member.task, index)
             for round in range(1, problem.scenario.rounds + 1)
@@ -72,7 +72,10 @@ class LoadedTrial(Trial):
         self._batches = iter(loader)
 
     def batches(self, member: Member, round: int, _: object) -> Iterator[Batch]:
-        for tensors in islice(self._batches, self.problem.draws // self.scenario.train.batch_size):
+        for tensors in islice(
+            self._batches,
+            self.problem.scenario.train.samples_per_round // self.scenario.train.batch_size,
+        ):
             yield Batch(*(tensor.to(self.device, non_blocking=True) for tensor in tensors))
 
 

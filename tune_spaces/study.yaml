@@ -3,7 +3,7 @@ scenario: quick
 seeds: [10, 11, 12, 13, 14]
 set: {data.holdout: 0.1, eval.every: 10}
 cases:
-  - {method.name: fedtap, train.lr: 0.006, method.tau_k: 0.9}
+  - {method.name: fedtap, train.lr: 0.003, method.tau_k: 0.9}
   - {method.name: fedavg-encoder, train.lr: 0.0045}
   - {method.name: local, train.lr: 0.003}
   - {method.name: fedavg, train.lr: 0.0045}

@@ -104,9 +104,8 @@ class Server:
         error, playing = "", self._play()
         try:
             for progress in playing:
-                self._publish(
-                    progress, pause=progress.round in self._job.pauses and not progress.note
-                )
+                is_rung = progress.round in self._job.pauses and progress.holdout_score is not None
+                self._publish(progress, pause=is_rung and not progress.note)
                 if self._stop:
                     with suppress(Stop, StopIteration):
                         playing.throw(self._stop)

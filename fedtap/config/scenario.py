@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
+from pkgutil import resolve_name
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -80,6 +81,12 @@ class Scenario(Settings):
     @property
     def source(self) -> Source:
         return SOURCES[self.data.name](self.data)  # type: ignore[arg-type]
+
+    @property
+    def problem_class(self) -> Any:
+        """Found by name, so that only the problem in use counts for a run's id."""
+        name = "class_incremental:ClassIncremental" if self.stages else "dense:DensePrediction"
+        return resolve_name(f"fedtap.problems.{name}")
 
     @property
     def method_class(self) -> Any:

@@ -52,8 +52,8 @@ class Dataset:
         self.dropped = {ids[r]: tested[pictures[r]] for r in range(count) if pictures[r] in tested}
         """The samples left out of `train`, each with its copy in `test`."""
         self.train = Split(columns, np.flatnonzero([s not in self.dropped for s in ids[:count]]))
-        contents = {field: column.index["digest"] for field, column in columns.items()}
-        self.fingerprint = digest(self.train.ids + self.test.ids, len(self.train), contents)
+        self.contents = {field: column.index["digest"] for field, column in columns.items()}
+        self.fingerprint = digest(self.train.ids + self.test.ids, len(self.train), self.contents)
         """Depends on the ids and the decoded content alone."""
         self.key = "+".join(sorted(column.name for column in columns.values()))
         """Names these files in this node's cache, for `cache.reopen`."""

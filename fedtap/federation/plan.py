@@ -119,12 +119,11 @@ class Plan:
 
 
 def parts(scenario: Scenario) -> list[Part]:
-    """Its method, its data set and each task's kind."""
-    labels, named = scenario.source.labels, scenario.tasks.items()
-    kinds = [task.kind or labels[scenario.label_of(name)].kind for name, task in named]
+    """Its method, its data set, each task's kind and its problem."""
     method, data = scenario.method.name, scenario.data.name
-    tasks = [(kind, TASKS[kind]) for kind in kinds]
-    return [(method, scenario.method_class), (data, SOURCES[data]), *tasks]
+    tasks = [(kind, TASKS[kind]) for kind in map(scenario.kind_of, scenario.tasks)]
+    problem = "problem", scenario.problem_class
+    return [(method, scenario.method_class), (data, SOURCES[data]), *tasks, problem]
 
 
 def code(scenario: Scenario, inputs: dict[Path | str, str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from inspect import isfunction
+from inspect import isfunction, unwrap
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -18,8 +18,6 @@ from fedtap.errors import InputError, RunError
 from fedtap.federation.plan import CORE, Device, Footprint, Plan, parts
 from fedtap.methods.base import Method
 from fedtap.problems.base import Problem
-from fedtap.problems.class_incremental import ClassIncremental
-from fedtap.problems.dense import DensePrediction
 from fedtap.problems.profile import Profile
 from fedtap.provenance import code_fingerprint, files, subjects
 from fedtap.provenance.code import describe
@@ -29,7 +27,7 @@ from fedtap.provenance.settings import name_keys
 
 def problem_of(scenario: Scenario) -> Problem:
     """Without its data."""
-    return (ClassIncremental if scenario.stages else DensePrediction)(scenario)
+    return scenario.problem_class(scenario)
 
 
 class Planner:
@@ -47,7 +45,6 @@ class Planner:
         problem.check()
         data = problem.dataset
         plan = self.outline(problem, self.try_out(problem, data.test.sizes.max(0).tolist()))
-        plan.config["train"]["samples_per_round"] = problem.draws
         if data not in self._fields:
             self._fields[data] = subjects.of_data(scenario.source, data)
         return replace(
@@ -84,7 +81,7 @@ class Planner:
             values |= {"label": scenario.label_of(name), "weight": options.pop("weight")}
             values["options"] = options
         used = parts(scenario)
-        for (group, key), (name, cls) in zip(name_keys(config), used, strict=True):
+        for (group, key), (name, cls) in zip(name_keys(config), used, strict=False):
             if group[key] and name.endswith(".py"):
                 group[key] = f"{name}:{cls.__name__}"
         paths = files.named_paths([scenario.method, *(t.options for t in problem.tasks.values())])
@@ -127,8 +124,10 @@ def open_plan(plan: Plan) -> Problem:
 def _check_server_optimiser(method: Method) -> None:
     """Follows the names in the server's hooks through the method's classes and their modules."""
     server, cls = method.federation.server, type(method)
+    if server.acts and not (method.shares or server.acts_privately(())):
+        raise InputError(f"server.private=false: {cls.__name__} has nothing else to whiten")
     functions: list[Any] = [cls.aggregate, cls.open_round]
-    for function in functions:
+    for function in filter(isfunction, map(unwrap, functions)):
         for name in _names(function.__code__):
             found = function.__globals__.get(name), *(vars(base).get(name) for base in cls.__mro__)
             functions += [each for each in found if isfunction(each) and each not in functions]

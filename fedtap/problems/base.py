@@ -114,11 +114,6 @@ class Problem(ABC):
         """What it reads of the data set, beside the images."""
         return []
 
-    @property
-    def draws(self) -> int | None:
-        """`train.samples_per_round`, worked out where that depends on the data."""
-        return self.scenario.train.samples_per_round
-
     @abstractmethod
     def check(self) -> None:
         """Raise an `InputError` unless every client has images to train on and be scored on."""

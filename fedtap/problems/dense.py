@@ -37,10 +37,6 @@ class DensePrediction(Problem):
         truths = (task.label.truth for task in self.tasks.values())
         return sorted(field for field in {*names, *truths, self._class_label} if field)
 
-    @property
-    def draws(self) -> int | None:
-        return None if self.scenario.train.epochs else self.samples_per_round(len(self.training))
-
     def check(self) -> None:
         scenario = self.scenario
         self.samples_per_round(len(self.training))

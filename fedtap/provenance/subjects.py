@@ -18,10 +18,10 @@ def of_data(source: Source, data: Dataset) -> Ingredients:
     place = f"{_origin(source)} {options.pop('root', '')}"
     labels = options.pop("labels") if source.options.name == "folder" else {}
     ingredients = {}
-    for field, column in data.test._columns.items():
+    for field, decoded in data.contents.items():
         own = [keys for name, keys in labels.items() if field in (name, source.labels[name].truth)]
         name = f"{field} {digest(type(source).__name__, portable([options, own]))}"
-        content = digest(data.train.ids, data.test.ids, column.index["digest"])
+        content = digest(data.train.ids, data.test.ids, decoded)
         ingredients[subject("data", name, place)] = content
     return ingredients
 

@@ -74,6 +74,14 @@ def test_asha_stops_and_marks_trials_that_are_behind(space, tmp_path, assert_not
     assert again.runs["finished"].equals(results.runs["finished"])
 
 
+def test_asha_passes_a_rung_at_which_nobody_has_been_scored(staged, tmp_path):
+    fixed = "{rounds: 6, eval.every: 2, method.name: fedvit, tasks.class: [[1, 1], [3, 6]]}"
+    text = f"scenario: {staged}\nasha: true\nset: {fixed}\nspace: {{train.lr: [0.01]}}"
+    (path := tmp_path / "space.yaml").write_text(text)
+    results = fedtap.sweep(path, ["execution.mode=inline"], out=tmp_path / "out", quiet=True)
+    assert results.runs["status"].tolist() == ["done"]
+
+
 def test_central_on_ray_train_equals_one_process(run_tiny, assert_identical, assert_nothing_left):
     overrides = "method.name=central", "clients_per_task=2", "execution.checkpoint_every=2"
     parallel = run_tiny(*overrides, "execution.mode=actors", "execution.workers=2")

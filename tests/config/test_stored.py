@@ -31,6 +31,7 @@ def plan():
         ("method.name=fedavg server.optimizer=adam", "server.optimizer=momentum"),
         ("train.samples_per_round=null", "train.epochs=2"),
         ("", "clients_per_task=2"),
+        ("train.samples_per_round=null", "clients_per_task=2"),
         ("tasks.edge=active", "tasks.sal.kind=heavy.py"),
     ],
 )

@@ -179,6 +179,7 @@ def test_fedavgm_with_sgd_takes_settings_alone(by_hand):
 
 
 PLUG_INS = """
+import torch
 from fedtap.methods.fedavg import FedAvgEncoder
 from fedtap.methods.vectors import mean
 
@@ -192,6 +193,7 @@ class Forgetful(FedAvgEncoder):
         return super().aggregate(round, uploads) if round > 99 else {}
 
 class Clipping(FedAvgEncoder):
+    @torch.no_grad()
     def aggregate(self, round, uploads):
         clipped = {c: {"encoder": u["encoder"].clamp(-9, 9)} for c, u in uploads.items()}
         return super().aggregate(round, clipped)
@@ -218,6 +220,8 @@ def test_a_plug_in_gets_the_server_optimiser_or_is_refused(run_tiny, tmp_path, a
         run_tiny(f"method.name={file}:Forgetful", *settings)
     with pytest.raises(fedtap.RunError, match=r"changes client.start"):
         run_tiny(f"method.name={file}:Meddling")
+    with pytest.raises(fedtap.InputError, match="Local has nothing else to whiten"):
+        run_tiny("method.name=local", "server.optimizer=whiten", "server.private=false")
     expected = run_tiny("method.name=fedavg-encoder", *settings)
     for name in ("Clipping", "InPlace"):
         assert_identical(run_tiny(f"method.name={file}:{name}", *settings), expected)

@@ -44,6 +44,8 @@ def upgrade(monkeypatch, tmp_path):
         ("fedtap.seeding", True),
         (METHODS["lander"].__module__, False),
         (METHODS["fedavg"].__module__, False),
+        ("fedtap.problems.dense", True),
+        ("fedtap.problems.class_incremental", False),
         (TASKS["edge"].__module__, False),
         (SOURCES["nyud"].__module__, False),
         ("fedtap.methods", False),
