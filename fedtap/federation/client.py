@@ -39,15 +39,14 @@ class ClientState:
     def lasting(self) -> list[Any]:
         return [self.learners, self.memory, self.server_moments]
 
-    def update(self, part: str, where: slice = slice(None)) -> Tensor:
-        return (self.unread[part][where] - self.start[part][where]).cpu()
-
 
 class Trained(NamedTuple):
     loss: float
     message: Message
     attributes: dict[str, Any]
     """Of its `Upload`."""
+    downloaded: Sequence[str] = ()
+    """The parts whose start was their latest download."""
 
 
 class Client:
@@ -120,6 +119,7 @@ class Client:
         """If it `leaves_updates`, its message is empty: the server reads them from its state."""
         method, scenario, weights = self._method, self._problem.scenario, self.learner.weights
         self.rate = learning_rate(scenario.train, self.round, scenario.rounds, self._member)
+        downloaded = list(self.start)
         self._note_start()
         for learner in self.learners.values():
             self._problem.begin_round(self._member, self.round, learner.network.train())
@@ -143,8 +143,8 @@ class Client:
         if method.resets_optimizer if reset is None else reset:
             for learner in self.learners.values():
                 learner.moments = {}
-        self.state().unread = {part: weights[part] for part in method.shares if leaves_updates}
-        return Trained(loss, message, self._attributes())
+        self._state.unread = {part: weights[part] for part in method.shares if leaves_updates}
+        return Trained(loss, message, self._attributes(), downloaded)
 
     def receive(self, message: Message, ends_round: bool) -> None:
         method, scenario, state = self._method, self._problem.scenario, self._state

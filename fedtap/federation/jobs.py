@@ -40,9 +40,12 @@ class Train(NamedTuple):
 class ReadUpdate(NamedTuple):
     part: str
     where: slice
+    less_start: bool
 
     def run(self, store: ClientStore, id: int, round: int) -> Tensor:
-        return store.states[id].update(*self)
+        state, (part, where, less_start) = store.states[id], self
+        trained = state.unread[part][where]
+        return (trained - state.start[part][where] if less_start else trained).cpu()
 
 
 class Score(NamedTuple):

@@ -1,21 +1,18 @@
 """The round loop: download, train, score, aggregate, download. It runs on the server."""
 
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from time import perf_counter
 from typing import Any
 
-from torch import Tensor
-
 from fedtap.federation import flops
-from fedtap.federation.executor import Executor, LocalExecutor
-from fedtap.federation.jobs import CountFlops, Park, ReadUpdate, Receive, Score, Train
+from fedtap.federation.exchange import Exchange
+from fedtap.federation.executor import Executor
+from fedtap.federation.jobs import CountFlops, Park, Score
 from fedtap.federation.metrics_log import MetricsLog
-from fedtap.methods import messages
 from fedtap.methods.base import Method
-from fedtap.methods.messages import Message, Remote, Upload
+from fedtap.methods.messages import Message, Upload
 from fedtap.models.network import forget_initial_encoder, seeded
 from fedtap.problems.base import Problem, Scoring
 from fedtap.schedule import Member
@@ -35,8 +32,7 @@ class RoundLoop:
         self.log = MetricsLog(problem)
         self.round = 0
         """The last one played."""
-        self._streams = type(self.method).upload is Method.upload
-        """Whether a large round's updates stay with the clients, until a method wants one whole."""
+        self._exchange = Exchange(self.method, executor)
 
     def prepare(self) -> None:
         with self._seeded("prepare"):
@@ -73,36 +69,22 @@ class RoundLoop:
         self.log.rejoin(self._score_as_returners(returners, welcomed=False))
 
     def _train(self, present: list[Member]) -> dict[int, Upload]:
-        ids, method, uploads = [member.id for member in present], self.method, {}
+        ids = [member.id for member in present]
         if self.problem.scenario.eval.flops:
             counts = self.executor.run(self.round, dict.fromkeys(ids, CountFlops()))
             self.log.count("flops", sum(counts.values()))
-        sizes = {part: len(method.initial[part]) for part in method.shares if self._streams}
-        if 4 * sum(sizes.values()) * len(ids) <= messages.PIECE_BYTES:
-            sizes = {}
         with self.timed("train"):
-            trained = self.executor.run(self.round, dict.fromkeys(ids, Train(bool(sizes))))
-        for client, (loss, message, attributes) in trained.items():
+            losses, uploads = self._exchange.train(self.round, ids)
+        for client, loss in losses.items():
             self.log.measure(client, "train", {"loss": loss})
-            uploads[client] = upload = Upload(message)
-            vars(upload).update(attributes)
-            sent = [*message.values(), *upload.statistics.values()]
-            self.log.count("bytes_up", 4 * sum(sizes.values()) + sum(t.nbytes for t in sent))
-            if sizes:
-                upload.leave_at(Remote(client, sizes, self._read))
+        self.log.count("bytes_up", sum(upload.nbytes for upload in uploads.values()))
         return uploads
-
-    def _read(self, clients: Sequence[int], part: str, where: slice) -> list[Tensor]:
-        self._streams &= where != slice(None)
-        jobs = dict.fromkeys(clients, ReadUpdate(part, where))
-        return list(self.executor.run(self.round, jobs).values())
 
     def _aggregate(self, uploads: dict[int, Upload]) -> None:
         self.method.arrived, ids = uploads, list(uploads)
         self.method.last_weights |= {client: uploads[client].weight for client in ids}
         downloads = self._serve("aggregate", lambda m: m.aggregate(self.round, dict(uploads)))
-        for upload in [weakref.ref(uploads.pop(client)) for client in ids]:
-            len(upload() or ())  # one that the method has kept is fetched while it still can be
+        self._exchange.release(uploads)
         self.log.observe(self.method.observation)
         self._deliver({client: downloads.get(client, {}) for client in ids}, True)
 
@@ -116,9 +98,7 @@ class RoundLoop:
     def _deliver(self, downloads: Downloads, ends_round: bool) -> None:
         self.log.note_downloads(downloads)
         with self.timed("download"):
-            if isinstance(self.executor, LocalExecutor):
-                downloads = _with_own_parts(downloads, self.method.shares)
-            self.executor.run(self.round, {c: Receive(m, ends_round) for c, m in downloads.items()})
+            self._exchange.deliver(self.round, downloads, ends_round)
 
     def _score(self, present: list[Member], aggregated: bool) -> None:
         problem, round, log = self.problem, self.round, self.log
@@ -167,9 +147,3 @@ class RoundLoop:
 
     def _seeded(self, purpose: str) -> Any:
         return seeded(self.problem.scenario.seed, f"server {purpose}", self.round)
-
-
-def _with_own_parts(downloads: Downloads, parts: Sequence[str]) -> Downloads:
-    """Clients keep a downloaded part as their `start`, so it must not be the server's memory."""
-    copy = cache(Tensor.clone)
-    return {c: m | {p: copy(m[p]) for p in parts if p in m} for c, m in downloads.items()}

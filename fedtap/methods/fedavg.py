@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Literal
 
+import torch
 from torch import Tensor
 
 from fedtap.methods.base import Method
@@ -39,7 +40,8 @@ class Averaging(Method):
                 groups[self.group(client, part)][client] = upload
             for group, theirs in groups.items():
                 step = self.optimise(part, self.merge(round, part, theirs), group, list(theirs))
-                self.state[part][group] = self.state[part][group] + step
+                spare = step if type(self).merge is Averaging.merge else None  # nobody else has it
+                self.state[part][group] = torch.add(self.state[part][group], step, out=spare)
                 for name, mean in self.average_statistics(part, theirs).items():
                     self.state.setdefault(name, {})[group] = mean
         return {client: Averaging.welcome(self, client) for client in uploads}

@@ -1,7 +1,7 @@
 """What travels between a client and the server."""
 
 from collections import UserDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -32,8 +32,10 @@ class Remote(NamedTuple):
 
     client: int
     sizes: dict[str, int]
-    read: Callable[[Sequence[int], str, slice], list[Tensor]]
-    """Fetches a piece of some clients' updates of a part."""
+    starts: dict[str, Tensor]
+    """The weights that the client began with, where the server has them too."""
+    read: Callable[[Sequence[int], str, slice, bool], list[Tensor]]
+    """Fetches a piece of some clients' trained weights of a part: less their start, if asked."""
 
 
 class Upload(UserDict[str, Tensor]):
@@ -51,8 +53,14 @@ class Upload(UserDict[str, Tensor]):
     def data(self) -> Message:  # type: ignore[override]
         """Reached only if the message was left with the client."""
         assert self.remote
-        (client, sizes, read), self.remote = self.remote, None
-        return {part: read([client], part, slice(None))[0] for part in sizes}
+        (client, sizes, _, read), self.remote = self.remote, None
+        return {part: read([client], part, slice(None), True)[0] for part in sizes}
+
+    @property
+    def nbytes(self) -> int:
+        tensors = [*self.statistics.values(), *(() if self.remote else self.values())]
+        left = 4 * sum(self.remote.sizes.values()) if self.remote else 0
+        return left + sum(tensor.nbytes for tensor in tensors)
 
     def leave_at(self, remote: Remote) -> None:
         self.remote = remote
@@ -64,21 +72,17 @@ def weighted_sum(weights: Sequence[float], messages: Sequence[Any], name: str) -
     remotes: list[Any] = [getattr(message, "remote", None) for message in messages]
     if not all(remote and name in remote.sizes for remote in remotes):
         return combine(weights, [message[name] for message in messages])
-    total = torch.empty(remotes[0].sizes[name])
-    for where, pieces in _pieces(remotes, name):
-        combine(weights, pieces, out=total[where])
-    return total
-
-
-def _pieces(remotes: Sequence[Remote], part: str) -> Iterator[tuple[slice, list[Tensor]]]:
-    """The next piece is on its way while the caller works on this one."""
-    clients, (_, sizes, read) = [remote.client for remote in remotes], remotes[0]
+    _, sizes, starts, read = remotes[0]
+    # Subtracting here, within the sum, saves every client a pass over its weights.
+    start = starts.get(name) if len({id(r.starts.get(name)) for r in remotes}) == 1 else None
+    clients, total = [remote.client for remote in remotes], torch.empty(sizes[name])
     length = ALIGNMENT * max(1, PIECE_BYTES // (4 * ALIGNMENT * len(clients)))
-    places = [slice(first, first + length) for first in range(0, sizes[part], length)]
-    with ThreadPoolExecutor(1) as courier:
-        coming = courier.submit(read, clients, part, places[0])
+    places = [slice(first, first + length) for first in range(0, len(total), length)]
+    with ThreadPoolExecutor(1) as courier:  # the next piece travels while this one is summed
+        coming = courier.submit(read, clients, name, places[0], start is None)
         for where, following in zip(places, [*places[1:], None], strict=True):
-            arrived = coming.result()
+            pieces = coming.result()
             if following:
-                coming = courier.submit(read, clients, part, following)
-            yield where, arrived
+                coming = courier.submit(read, clients, name, following, start is None)
+            combine(weights, pieces, None if start is None else start[where], total[where])
+    return total

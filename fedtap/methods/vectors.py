@@ -15,9 +15,12 @@ THREADED = 1 << 22
 
 
 def combine(
-    weights: Tensor | Sequence[float], vectors: Sequence[Tensor], out: Tensor | None = None
+    weights: Tensor | Sequence[float],
+    vectors: Sequence[Tensor],
+    origin: Tensor | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
-    """Σ weight·vector, summed in order."""
+    """Σ weight·(vector − origin), summed in order."""
     total = vectors[0].new_empty(vectors[0].shape) if out is None else out
     terms = [(float(w), vector.flatten()) for w, vector in zip(weights, vectors, strict=True) if w]
 
@@ -25,7 +28,8 @@ def combine(
         piece = slice(first, first + CACHED)
         result = total.view(-1)[piece].zero_()
         for weight, vector in terms:
-            result.add_(vector[piece], alpha=weight)
+            term = vector[piece] if origin is None else vector[piece] - origin[piece]
+            result.add_(term, alpha=weight)
 
     threads.each(fill, range(0, total.numel(), CACHED), total.numel() > THREADED)
     return total

@@ -1,5 +1,7 @@
 """A network's trainable weights as one vector."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -36,16 +38,20 @@ class FlatWeights:
             part = name.partition(".")[0]
             self.parts[part] = slice(self.parts.get(part, self.tensors[name]).start, stop)
 
+        self._forms = [
+            (parameter, parameter.shape, parameter.stride(), self.tensors[name].start)
+            for name, parameter in self._parameters.items()
+        ]
         vector = next(network.parameters()).new_empty(stop)
-        for name, parameter in self._parameters.items():
-            parameter.data = self._view(vector, name).copy_(parameter.data)
-        self.vector = vector.requires_grad_()
+        for parameter, view in self._views(vector):
+            view.copy_(parameter.data)
+        self.view(vector)
 
     def view(self, vector: Tensor) -> None:
         """Make this vector the network's weights, without copying it."""
         self.vector = vector.detach().requires_grad_()
-        for name, parameter in self._parameters.items():
-            parameter.requires_grad_().data = self._view(vector, name)
+        for parameter, view in self._views(vector):
+            parameter.data, parameter.requires_grad = view, True
 
     def __getitem__(self, part: str) -> Tensor:
         """A view of one part's current values, outside autograd."""
@@ -79,14 +85,15 @@ class FlatWeights:
     def attach_gradient(self) -> Tensor:
         """Allocate the one buffer into which `backward` accumulates."""
         self.vector.grad = gradient = torch.zeros_like(self.vector)
-        for name, parameter in self._parameters.items():
-            parameter.grad = self._view(gradient, name)
+        for parameter, view in self._views(gradient):
+            parameter.grad = view
         return gradient
 
     def release_gradient(self) -> None:
         for tensor in (self.vector, *self._parameters.values()):
             tensor.grad = None
 
-    def _view(self, vector: Tensor, name: str) -> Tensor:
-        parameter = self._parameters[name]
-        return vector[self.tensors[name]].as_strided(parameter.shape, parameter.stride())
+    def _views(self, vector: Tensor) -> Iterator[tuple[nn.Parameter, Tensor]]:
+        offset = vector.storage_offset()
+        for parameter, shape, strides, start in self._forms:
+            yield parameter, vector.as_strided(shape, strides, offset + start)

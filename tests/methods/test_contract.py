@@ -42,11 +42,11 @@ class Tap:
             (kind, before[c], after[c], answers[c]) for c in jobs if after[c] is not None
         ]
         if kind is Train:
-            for _, upload, _ in answers.values() if self.zero_updates else ():
+            for _, upload, *_ in answers.values() if self.zero_updates else ():
                 upload.update({part: torch.zeros_like(upload[part]) for part in self.shares})
             sent = {
                 c: upload | {f"{part}.statistics": t for part, t in more["statistics"].items()}
-                for c, (_, upload, more) in answers.items()
+                for c, (_, upload, more, _) in answers.items()
             }
             self._keep(self.up, round, sent)
         return answers
