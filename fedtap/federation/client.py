@@ -158,8 +158,13 @@ class Client:
         if message:
             with seeded(scenario.seed, "receive", self.id, self.round):
                 method.receive(self, message)
-        known = ({} if ends_round else self.start) | message if is_plain else {}
-        self.start = {p: known[p] for p in method.shares if p in known and p + STEP not in message}
+        known, weights = ({} if ends_round else self.start) | message, self.learner.weights
+        self.start = {
+            part: known[part]
+            for part in method.shares
+            if part in known and part + STEP not in message
+            if is_plain or weights[part].equal(known[part].to(weights[part]))
+        }
 
     def score(self, splits: Sequence[str], when: Scoring) -> dict[str, Metrics]:
         with self._problem.computing():

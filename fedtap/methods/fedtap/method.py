@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -106,7 +106,8 @@ class FedTAP(Method):
         self.observation.embeddings = dict(zip(clients, z, strict=True))
 
         encoder_step = self.optimise("encoder", encoder_step)
-        decoder_steps = list(map(partial(self.optimise, "decoder"), decoder_steps, clients))
+        for client, step in zip(clients, decoder_steps, strict=True):
+            step.copy_(self.optimise("decoder", step, client))
         if isinstance(decoder, Cumulative):
             decoder.follow(decoder_steps, replacing=options.apply_to == "start")
 
