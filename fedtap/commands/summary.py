@@ -58,8 +58,10 @@ def _stage_table(results: Results, rounds_per_stage: int) -> Table:
     rows = results.metrics.query("final or metric == 'forgetting'")
     stages = (rows["round"] - 1) // rounds_per_stage + 1
     means = rows.pivot_table("value", stages, ["split", "metric"]).rename(str)
-    means.loc["average"] = rows.groupby(["split", "metric"])["value"].mean()
+    means.loc["average"] = means.mean()
     forgetting = ["forgetting"] if ("test", "forgetting") in means else []
+    if forgetting:
+        means.loc["average", ("test", "forgetting")] = results.runs.iloc[0]["forgetting"]
     scores = table("stage", numbers=(*STAGE_COLUMNS, *forgetting))
     scores.caption = "Without / with the stage's identity"
     for stage, row in means.iterrows():

@@ -120,22 +120,22 @@ def _file(table: str, name: str) -> str:
 
 def _read(store: Store, table: str, name: str, wanted: bool = True) -> pa.Table:
     """If its rows are not wanted, an intact file is not decoded."""
-    damaged = DamagedFile(f"{store.location}/{_file(table, name)}")
+    path = f"{store.location}/{_file(table, name)}"
     try:
         content = store.read(_file(table, name))
     except FileNotFoundError:
-        raise damaged from None
+        raise DamagedFile(path) from None
     if (intact := is_intact(content)) and not wanted:
         return NO_ROWS[table]
     try:
         rows = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
         version = int((rows.schema.metadata or {})[b"format_version"])
     except (pa.ArrowException, OSError, KeyError, ValueError):
-        raise damaged from None
+        raise DamagedFile(path) from None
     if intact and version > FORMAT_VERSION:
         raise InputError(f"{store.location} has results of format {version}. Upgrade fedtap.")
     if not (intact or (version == 1 and MARK not in content and rows.schema == SCHEMAS[table])):
-        raise damaged
+        raise DamagedFile(path)
     return rows if wanted else NO_ROWS[table]
 
 
