@@ -77,7 +77,8 @@ def learning_rate(train: TrainSettings, round: int, rounds: int, of: Member | No
     if train.schedule == "constant":
         return train.lr
     if of and train.clock == "client":
-        round, rounds = sum(r <= round for r in of.present), len(of.present)
+        present = of.present
+        round, rounds = sum(r <= round for r in present), len(present)
     warm_up, floor = presence.tenths(1, rounds), FINAL_RATE_SHARE * train.lr
     if round <= warm_up:
         return train.lr * round / warm_up

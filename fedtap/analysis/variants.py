@@ -14,6 +14,7 @@ import pandas as pd
 
 from fedtap.analysis.current import what_changed
 from fedtap.config.scenario import Scenario
+from fedtap.config.tree import within
 from fedtap.optimisers.settings import TrainSettings
 from fedtap.provenance import ingredients, result_settings, short_name
 from fedtap.provenance.settings import flatten, is_plugin, split_plugin
@@ -27,7 +28,7 @@ _IDENTITY = [
     *("config", "scenario", "method", "seed", "status", "format_version", *PROVENANCE),
     *("versions", "ingredients", "requested", "finished"),
 ]
-_TUNING = r"method\..*|train\.(lr|weight_decay)|server\.lr|code_fingerprint"
+TUNED = ("method", "train.lr", "train.weight_decay", "server.lr", "code_fingerprint")
 """Keys that a method may set for itself without leaving its condition."""
 _FOLLOWS = {
     r"method\.(?!name$).*": r"method\.name",
@@ -172,7 +173,7 @@ def _name(settings: pd.DataFrame, runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.
     if "data_fingerprint" in keys:
         keys["data_fingerprint"] = _by_folder(keys["data_fingerprint"], runs["config"])
     keys = keys.drop(columns="method.name", errors="ignore").apply(_shortened)
-    tuning = _matching(keys, _TUNING)
+    tuning = [key for key in keys if any(within(key, group) for group in TUNED)]
     condition = _phrase(keys.drop(columns=tuning))
     shown = keys.where(_off_base(keys)) if keys.shape[1] > 2 and is_one_at_a_time(keys) else keys
     details = _phrase(shown)

@@ -16,7 +16,7 @@ Config = dict[str, Any]
 def result_settings(config: Config) -> Config:
     """A copy without the keys that only name or place a run, and with plug-ins' short names."""
     config = deepcopy(config)
-    for *groups, key in _placement_keys():
+    for *groups, key in placement_keys():
         group = config
         for name in groups:
             group = group.get(name) or {}
@@ -122,7 +122,7 @@ def _text(value: Any) -> str:
 
 
 @cache
-def _placement_keys() -> list[tuple[str, ...]]:
+def placement_keys() -> list[tuple[str, ...]]:
     from fedtap.config.scenario import Scenario
     from fedtap.data.files import FileSource  # `import fedtap` does not wait for these
     from fedtap.settings import Placement, Settings

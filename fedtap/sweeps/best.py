@@ -4,15 +4,13 @@ import json
 from collections.abc import Callable, Collection
 
 from fedtap import analysis
+from fedtap.analysis.variants import TUNED
 from fedtap.config.text import dump_yaml
 from fedtap.config.tree import within
 from fedtap.results.derived import replacing
 from fedtap.results.load import Results, read_results
 from fedtap.results.store import Store
 from fedtap.sweeps.search import Search
-
-TUNED = ("method", "train.lr", "train.weight_decay", "server.lr", "code_fingerprint")
-"""Runs that differ in these keys are rivals, whether or not a sweep has varied them."""
 
 
 def write_best(search: Search, store: Store, tell: Callable[[str], None]) -> None:

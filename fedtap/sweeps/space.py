@@ -12,6 +12,7 @@ from fedtap.config.idle import Resolved, value_at
 from fedtap.config.scenario import CHOSEN_BY_NAME, Scenario
 from fedtap.config.text import Overrides, parse_overrides, read_yaml
 from fedtap.errors import InputError
+from fedtap.provenance.settings import placement_keys
 from fedtap.schedule import members
 from fedtap.seeding import generator
 from fedtap.sweeps.axes import narrow, read_axes, read_cases
@@ -19,10 +20,6 @@ from fedtap.sweeps.settings import Range, SpaceSettings
 
 DRAWS_TRIED = 500
 """Of a random or guided search, in looking for a point at which a key acts."""
-UNSWEPT = (
-    *("name", "eval.threads", "execution.mode", "execution.workers"),
-    *("execution.gpus_per_client", "execution.save_models", "execution.checkpoint_every"),
-)
 Point = dict[str, Any]
 """A value for each of some swept keys."""
 
@@ -146,7 +143,8 @@ class Space:
             raise InputError(refusal)
 
     def _check_comparable(self) -> None:
-        for key in UNSWEPT:
+        placing = map(".".join, placement_keys())
+        for key in (key for key in placing if key != "data.root"):  # folders differ in content
             if len({value_at(scenario, key) for scenario in self.examples}) > 1:
                 raise InputError(f"{key} cannot be swept: it only names or places a run. Set it.")
         if self.settings.asha:
