@@ -1,5 +1,5 @@
 # Addition and pruning (Table 6)
-scenario: quick
+scenario: crowd
 search: grid
 seeds: [0, 1, 2]
 set: {data.holdout: 0.1}

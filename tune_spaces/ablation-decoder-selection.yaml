@@ -1,5 +1,5 @@
 # A subset of prototypes for a decoder, or all (Table 12)
-scenario: quick
+scenario: crowd
 search: grid
 seeds: [0, 1, 2]
 set: {data.holdout: 0.1}

@@ -1,5 +1,5 @@
 # A decoder's own update averaged in, or left out (Table 14)
-scenario: quick
+scenario: crowd
 search: grid
 seeds: [0, 1, 2]
 set: {data.holdout: 0.1}

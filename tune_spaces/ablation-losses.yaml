@@ -1,5 +1,5 @@
 # The diversity and sparsity losses (Table 5)
-scenario: quick
+scenario: crowd
 search: grid
 seeds: [0, 1, 2]
 set: {data.holdout: 0.1}

@@ -1,5 +1,5 @@
 # TPL and APA on and off (Table 3)
-scenario: quick
+scenario: crowd
 search: grid
 seeds: [0, 1, 2]
 set: {data.holdout: 0.1}

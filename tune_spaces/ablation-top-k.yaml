@@ -1,5 +1,5 @@
 # A subset chosen by τ_k, or of fixed size (Table 13)
-scenario: quick
+scenario: crowd
 search: grid
 seeds: [0, 1, 2]
 set: {data.holdout: 0.1}

@@ -9,6 +9,7 @@ import pandas as pd
 from fedtap.analysis.choice import featured, leaders, ranking
 from fedtap.analysis.export import estimate, number
 from fedtap.analysis.intervals import ALPHA, over_seeds
+from fedtap.analysis.optimisers import unequal_optimisers
 from fedtap.analysis.stages import scope
 from fedtap.analysis.tables import edge_thresholds
 from fedtap.analysis.variants import (
@@ -60,7 +61,19 @@ def findings(results: Results, differences: pd.DataFrame, effects: pd.DataFrame)
 
 def cautions(results: Results) -> list[str]:
     """What a reader must know before quoting a number."""
-    return [*_passed_over(results), *_mixed(results), *_definitions(results)]
+    return [*_unequal(results), *_passed_over(results), *_mixed(results), *_definitions(results)]
+
+
+def _unequal(results: Results) -> Iterator[str]:
+    methods: dict[str, list[str]] = {}
+    for method, tried in unequal_optimisers(results).items():
+        methods.setdefault(" and with ".join(tried), []).append(method)
+    if methods:
+        ran = "; ".join(f"{_some(names)} ran with {tried}" for tried, names in methods.items())
+        yield (
+            f"The methods did not all have the same optimisers: {ran}. An optimiser can matter "
+            "more than a method, so compare only rows that agree in these keys."
+        )
 
 
 def _passed_over(results: Results) -> Iterator[str]:
@@ -97,7 +110,7 @@ def _mixed(results: Results) -> Iterator[str]:
             "averaged together, but a difference between methods may span two versions."
         )
     versions = pd.DataFrame(map(json.loads, runs["versions"].fillna("{}")))
-    versions = versions.drop(columns=["ingredients", "idle"], errors="ignore")
+    versions = versions.drop(columns=["ingredients", "idle", "resets_optimizer"], errors="ignore")
     versions = versions.loc[:, versions.nunique() > 1]
     if not versions.empty:
         used = (f"{name} {' and '.join(row.dropna().unique())}" for name, row in versions.items())

@@ -32,7 +32,6 @@ TUNED = ("method", "train.lr", "train.weight_decay", "server.lr", "code_fingerpr
 """Keys that a method may set for itself without leaving its condition."""
 _FOLLOWS = {
     r"method\.(?!name$).*": r"method\.name",
-    r"method\.d": r"method\.(name|projection)",
     r"data\.(?!name$).*": r"data\.name",
     r"tasks\..*\.dropout": "dropout",
     r"train\.samples_per_round": r"clients_per_task|tasks|data\.(name|holdout|train_images)",

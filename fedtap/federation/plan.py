@@ -59,6 +59,8 @@ class Plan:
     ingredients: Ingredients = field(default_factory=dict)
     idle: tuple[str, ...] = ()
     """The keys and groups that do nothing in this run."""
+    resets_optimizer: bool = False
+    """What an unset `train.reset_optimizer` means for its method."""
 
     def on(self, device: Device) -> "Plan":
         """The plan for this hardware, with its precision resolved."""

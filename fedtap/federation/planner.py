@@ -109,6 +109,7 @@ class Planner:
             inputs=inputs,
             ingredients=ingredients,
             idle=tuple(idle_keys(scenario)),
+            resets_optimizer=method.resets_optimizer,
         )
 
 

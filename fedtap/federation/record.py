@@ -21,6 +21,7 @@ SWEPT = {"M": int, "tau_k": float, "delta_add": float}
 
 def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
     config = plan.config
+    about = {name: getattr(plan, name) for name in ("ingredients", "idle", "resets_optimizer")}
     return {
         "run_id": plan.run_id,
         "status": status,
@@ -33,7 +34,7 @@ def run_row(plan: Plan, status: str, **outcome: Any) -> dict[str, Any]:
         "device": plan.device,
         "config": json.dumps(config, ensure_ascii=False),
         "point": None if plan.point is None else json.dumps(plan.point, ensure_ascii=False),
-        "versions": json.dumps(_versions() | {"ingredients": plan.ingredients, "idle": plan.idle}),
+        "versions": json.dumps(_versions() | about),
         "settings_id": plan.settings_id,
         "code_fingerprint": plan.code,
         "data_fingerprint": plan.data_fingerprint,

@@ -20,6 +20,12 @@ from fedtap.results.seal import is_intact
 from fedtap.results.store import Store
 
 FORMAT_VERSION = 2
+RETIRED_KEYS = {
+    *("spectral_power", "encoder_gain", "projection", "kin", "recall", "ridge", "apply_to"),
+    *("rejoin", "noise", "temperature", "sparsity_sign", "alignment", "prune_idle", "patience"),
+    *("tpl_steps", "tpl_rate", "pools", "normalisation", "encoder_selection"),
+}
+"""Those of FedTAP, under `method`."""
 
 
 def model_file(run_id: str, client: int) -> str:
@@ -106,17 +112,17 @@ def load_model(path: str | os.PathLike[str], plugins: Sequence[str] = ()) -> Mod
             group[key] = group[key].replace(was, namesakes[0], 1)
     if needed:
         raise InputError(f"{path} needs code of your own. If you trust it, pass plugins={needed}.")
-    if about["format_version"] == 1:
-        _drop_moved_keys(config)
+    _drop_retired_keys(config)
     model = Model(Scenario.parse(without_weights(config)), about["client"])
     model.network.load_state_dict(weights)
     model.classes = about.get("classes", [])
     return model.eval()
 
 
-def _drop_moved_keys(config: dict[str, Any]) -> None:
-    """Format 1 has three keys in other groups than today. None of them shapes a network."""
+def _drop_retired_keys(config: dict[str, Any]) -> None:
+    """Earlier releases stored keys that have since moved or gone. None of them shapes a network."""
     config.get("stages", {}).pop("epochs", None)
-    known = options_of("method", config["method"]["name"], "stages" in config).model_fields
-    for key in {"spectral_power", "encoder_gain"} - known.keys():
-        config["method"].pop(key, None)
+    method = config["method"]
+    known = options_of("method", method["name"], "stages" in config).model_fields
+    for key in RETIRED_KEYS - known.keys():
+        method.pop(key, None)

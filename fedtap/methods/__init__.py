@@ -13,7 +13,7 @@ METHODS: "Registry[Method]" = Registry(
     "fedtap.methods.base:Method",
     {
         "fedtap": "fedtap.methods.fedtap.method:FedTAP",
-        "fedtap-literal": "fedtap.methods.fedtap.method:LiteralFedTAP",
+        "fedtap-literal": "fedtap.methods.fedtap.literal:LiteralFedTAP",
         "central": "fedtap.methods.central:Central",
         "local": "fedtap.methods.local:Local",
         "fedavg": "fedtap.methods.fedavg:FedAvg",

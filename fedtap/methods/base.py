@@ -192,6 +192,11 @@ class Method:
         moments = self.server_moments.setdefault(f"{part} of {owner}", {})
         return server.step(self.federation.server, update, moments, self.initial, part, lengths)
 
+    @final
+    def retire(self, part: str, owner: object) -> None:
+        """Drop the optimiser's state for a copy of a part that no longer exists."""
+        self.server_moments.pop(f"{part} of {owner}", None)
+
     # On a client
 
     def build(self, task: str) -> Network:

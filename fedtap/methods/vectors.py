@@ -35,16 +35,6 @@ def combine(
     return total
 
 
-def mix(weights: Tensor, vectors: Sequence[Tensor]) -> list[Tensor]:
-    """One `combine` per row of `weights`, in a single pass over the vectors."""
-    if len(weights) == 1:
-        return [combine(weights[0], vectors)]
-    weights, mixed = weights.to(vectors[0]), vectors[0].new_empty(len(weights), len(vectors[0]))
-    for result, rows in zip(mixed.split(CHUNK, dim=1), _stacked(vectors), strict=True):
-        result.copy_(weights @ rows)
-    return list(mixed)
-
-
 def mean(vectors: Sequence[Tensor]) -> Tensor:
     return combine([1 / len(vectors)] * len(vectors), vectors)
 

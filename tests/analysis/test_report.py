@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fedtap import InputError, analysis
-from fedtap.analysis.findings import findings
+from fedtap.analysis.findings import cautions, findings
 from fedtap.commands.report import write_report
 from fedtap.results.derived import replacing
 from fedtap.results.store import Store
@@ -132,3 +132,31 @@ def test_an_example_script_prints_a_table_or_saves_a_figure(
     monkeypatch.setattr(sys, "argv", [str(script), str(study_folder)])
     runpy.run_path(str(script), run_name="__main__")
     assert "fedtap" in capsys.readouterr().out or list(tmp_path.glob("*.pdf"))
+
+
+def optimiser_cautions(results):
+    return [text for text in cautions(results) if "optimisers" in text]
+
+
+@pytest.mark.parametrize(
+    ("own", "words"),
+    [
+        ({"set": {"server.optimizer": "whiten"}}, "fedtap ran with server.optimizer=whiten"),
+        ({"set": {"train.optimizer": "sgd"}}, "local ran with train.optimizer=adamw"),
+        ({"set": {"train.schedule": "constant"}}, "fedtap ran with train.schedule=constant"),
+        ({"versions": '{"resets_optimizer": true}'}, "fedtap ran with train.reset_optimizer=true"),
+    ],
+)
+def test_the_report_warns_of_unequal_optimisers(made_up, own, words):
+    (warning,) = optimiser_cautions(made_up(own, {"set": {"method.name": "local"}}))
+    assert words in warning
+
+
+def test_tuned_rates_and_optimisers_that_all_methods_had_are_no_cause_for_warning(made_up):
+    runs = [
+        {"set": {"method.name": name, "train.lr": rate, "server.optimizer": optimiser}}
+        for name, rate in (("fedtap", 0.1), ("central", 0.2))
+        for optimiser in ("plain", "whiten")
+    ]
+    assert not optimiser_cautions(made_up(*runs))
+    assert "central ran with server.optimizer=plain;" in optimiser_cautions(made_up(*runs[:3]))[0]

@@ -25,8 +25,8 @@ def plan():
     ("stored", "override"),
     [
         ("method.M=4", "method.name=fedtap-literal"),
-        ("method.name=fedtap-literal method.ridge=0.1", "method.name=fedtap"),
-        ("", "method.projection=dense"),
+        ("method.name=fedtap-literal method.tpl_steps=10", "method.name=fedtap"),
+        ("", "method.name=fedtap-literal"),
         ("method.name=fedavg", "server.optimizer=adam"),
         ("method.name=fedavg server.optimizer=adam", "server.optimizer=momentum"),
         ("train.samples_per_round=null", "train.epochs=2"),
@@ -45,5 +45,5 @@ def test_spelt_out_defaults_follow_an_override(stored, override, plan, tiny, tmp
 
 
 def test_a_default_that_the_user_wrote_holds_for_another_method(tmp_path):
-    (file := tmp_path / "mine.yaml").write_text("extends: quick\nmethod.temperature: 0.2")
-    assert load_scenario(file, ["method.name=fedtap-literal"]).method.temperature == 0.2
+    (file := tmp_path / "mine.yaml").write_text("extends: quick\nmethod.d: 1024")
+    assert load_scenario(file, ["method.name=fedtap-literal"]).method.d == 1024

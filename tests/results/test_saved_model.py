@@ -19,7 +19,8 @@ def test_a_model_of_format_1_gives_the_same_outputs(kind, request, run_tiny, tmp
     weights, metadata = tensor_file.read(Store(path.parent), path.name)
     config = json.loads(metadata["config"])
     del metadata["checksum"], config["server"]
-    config["method"] |= {"spectral_power": 0.3, "encoder_gain": True}
+    config["method"] |= {"spectral_power": 0.3, "encoder_gain": True, "kin": None, "recall": 0.5}
+    config["method"] |= {"projection": "cumulative", "pools": "shared", "tpl_steps": 10}
     train = config["train"]
     if "stages" in config:
         config["stages"]["epochs"] = train["epochs"]

@@ -1,4 +1,4 @@
-"""Prototype-guided aggregation (§3.3): from projected updates to mixtures of prototypes."""
+"""Prototype-guided aggregation (§3.3): which prototypes a client attends to."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedtap.methods.fedtap.settings import FedTAPSettings
+from fedtap.methods.fedtap.settings import EitherSettings
 
 
 class Attention(NamedTuple):
@@ -18,6 +18,10 @@ class Attention(NamedTuple):
     """Whether a prototype is in the client's subset S of Eq. 8."""
     sparse: Tensor
     """α̃ of Eq. 9: the softmax over the subset, and zero outside it."""
+
+    def weights(self, selection: str) -> Tensor:
+        """Over the `full` pool (Eq. 5), or `selective` (Eq. 9)."""
+        return self.full if selection == "full" else self.sparse
 
 
 def normalise(rows: Tensor, kind: str = "l2") -> Tensor:
@@ -42,13 +46,8 @@ def select(attention: Tensor, tau_k: float, top_k: int | None = None) -> Tensor:
     return torch.zeros_like(order, dtype=torch.bool).scatter(1, order, keep)
 
 
-def attend(z: Tensor, prototypes: Tensor, settings: FedTAPSettings) -> Attention:
+def attend(z: Tensor, prototypes: Tensor, settings: EitherSettings) -> Attention:
     logits = cosines(z, prototypes) / settings.temperature
     full = logits.softmax(1)
     selected = select(full.detach(), settings.tau_k, settings.top_k)
     return Attention(full, selected, logits.masked_fill(~selected, -torch.inf).softmax(1))
-
-
-def represent(attention: Attention, prototypes: Tensor, selection: str) -> Tensor:
-    """Each client's r, N×d: over the `full` pool (Eq. 5) or `selective` (Eq. 9)."""
-    return (attention.full if selection == "full" else attention.sparse) @ prototypes

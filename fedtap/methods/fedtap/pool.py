@@ -1,77 +1,100 @@
-"""A pool of prototypes through one round: initialise, add, learn, attend, prune."""
+"""The prototypes, each with a decoder, and the mixture of them that each client was last given."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypedDict
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fedtap.methods.fedtap import apa, pga
-from fedtap.methods.fedtap.settings import FedTAPSettings
+from fedtap.methods.fedtap import apa
+from fedtap.methods.vectors import combine
+
+Mixture = dict[int, float]
+"""Weights that sum to 1, by prototype."""
+INITIAL = -1
+"""In a mixture, the decoder from which every client begins."""
+
+
+class Prototype(TypedDict):
+    decoder: Tensor
+    sketch: Tensor
+    """Of the sum of the updates that have made the decoder."""
+    experience: float
+    """How many clients' rounds those were."""
+    origin: Tensor
+    """The sketch with which it was added."""
 
 
 @dataclass
 class Pool:
-    """Each tensor has one row per prototype."""
-
-    vectors: Tensor
-    ids: Tensor
-    added: Tensor
-    """The round in which it was added."""
-    selected: Tensor
-    """The last round in which a client selected it, or it was added."""
+    initial: Prototype
+    prototypes: dict[int, Prototype] = field(default_factory=dict)
+    mixtures: dict[int, Mixture] = field(default_factory=dict)
+    """By client, the absent ones too."""
     next_id: int = 0
 
     @classmethod
-    def empty(cls, d: int) -> "Pool":
-        none = torch.zeros(0, dtype=torch.int64)
-        return cls(torch.zeros(0, d, dtype=torch.float64), none, none, none)
+    def empty(cls, decoder: Tensor, d: int) -> "Pool":
+        zero = torch.zeros(d, dtype=torch.float64)
+        return cls(Prototype(decoder=decoder, sketch=zero, experience=0, origin=zero))
 
-    def grow(
-        self, z: Tensor, round: int, rng: np.random.Generator, settings: FedTAPSettings
-    ) -> None:
-        def noise(rows: int) -> Tensor:
-            return apa.noise(rng, rows, settings.d, settings.noise)
+    def stacked(self, name: Literal["sketch", "origin"]) -> Tensor:
+        return torch.stack([prototype[name] for prototype in self.prototypes.values()])
 
-        if not len(self.vectors):
-            self._append(apa.initial(z, noise(1), noise(settings.M)), round)
-        if settings.apa and settings.addition:
-            self._append(apa.addition(z, self.vectors, settings.delta_add, noise(1)), round)
+    def decoder_of(self, clients: Mapping[int, float]) -> Tensor:
+        """The mean of these clients' mixtures of decoders, by these shares."""
+        terms = (
+            (id, share * weight)
+            for client, share in clients.items()
+            for id, weight in self._mixture_of(client).items()
+        )
+        return self._mix("decoder", _summed(terms))
 
-    def prune(
-        self,
-        attention: pga.Attention,
-        clients: list[int],
-        round: int,
-        patience: float,
-        settings: FedTAPSettings,
-    ) -> list[dict[str, Any]]:
-        """Returns a row of the `prototypes` table for each prototype, the pruned ones included."""
-        usage = apa.usage(attention.full)
-        self.selected = torch.where(attention.selected.any(0), round, self.selected)
-        pruned = apa.obsolete(self.vectors, usage) | (round - self.selected >= patience)
-        pruned &= settings.apa and settings.pruning
-        if pruned.all():
-            pruned[usage.argmax()] = False
-        rows = [
-            {
-                "prototype": int(self.ids[m]),
-                "added": int(self.added[m]) == round,
-                "pruned": bool(pruned[m]),
-                "usage": float(usage[m]),
-                "clients": [c for c, chose in zip(clients, chosen, strict=True) if chose],
-                "vector": self.vectors[m],
-            }
-            for m, chosen in enumerate(attention.selected.T.tolist())
-        ]
-        self.vectors, self.ids = self.vectors[~pruned], self.ids[~pruned]
-        self.added, self.selected = self.added[~pruned], self.selected[~pruned]
-        return rows
+    def sketch_of(self, client: int) -> Tensor:
+        return self._mix("sketch", self._mixture_of(client))
 
-    def _append(self, vectors: Tensor, round: int) -> None:
-        ids = self.next_id + torch.arange(len(vectors))
-        self.next_id += len(vectors)
-        self.vectors, self.ids = torch.cat([self.vectors, vectors]), torch.cat([self.ids, ids])
-        self.added = torch.cat([self.added, torch.full_like(ids, round)])
-        self.selected = torch.cat([self.selected, torch.full_like(ids, round)])
+    def add(self, sketch: Tensor) -> int:
+        self.prototypes[self.next_id] = self.initial | {"sketch": sketch, "origin": sketch}
+        self.next_id += 1
+        return self.next_id - 1
+
+    def merge(self, threshold: float) -> None:
+        """Prototypes that are this alike become the oldest of them, weighted by experience."""
+        ids, sketches = list(self.prototypes), self.stacked("sketch")
+        for group in apa.merged([[m] for m in range(len(ids))], sketches, threshold):
+            if len(group) > 1:
+                self._unite([ids[m] for m in group])
+
+    def prune(self) -> None:
+        """Drops those that are in no client's mixture. An absent client's stay."""
+        used = set().union(*self.mixtures.values())
+        self.prototypes = {id: own for id, own in self.prototypes.items() if id in used}
+
+    def _unite(self, ids: list[int]) -> None:
+        experience = {id: self.prototypes[id]["experience"] for id in ids}
+        total = sum(experience.values())
+        shares = {id: own / total if total else 1 / len(ids) for id, own in experience.items()}
+        decoder, sketch = self._mix("decoder", shares), self._mix("sketch", shares)
+        self.prototypes[ids[0]].update({"decoder": decoder, "sketch": sketch, "experience": total})
+        for id in ids[1:]:
+            del self.prototypes[id]
+        for client, mixture in self.mixtures.items():
+            terms = ((ids[0] if id in shares else id, weight) for id, weight in mixture.items())
+            self.mixtures[client] = _summed(terms)
+
+    def _mixture_of(self, client: int) -> Mixture:
+        return self.mixtures.get(client, {INITIAL: 1.0})
+
+    def _mix(self, name: Literal["decoder", "sketch"], mixture: Mixture) -> Tensor:
+        """A single prototype's tensor is not copied, so none is ever changed in place."""
+        tensors = [(self.initial if id == INITIAL else self.prototypes[id])[name] for id in mixture]
+        return combine([*mixture.values()], tensors) if len(tensors) > 1 else tensors[0]
+
+
+def _summed(terms: Iterable[tuple[int, float]]) -> Mixture:
+    mixture: Mixture = defaultdict(float)
+    for id, weight in terms:
+        mixture[id] += weight
+    return {id: weight for id, weight in mixture.items() if weight}

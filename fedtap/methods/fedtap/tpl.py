@@ -1,11 +1,10 @@
 """Task-aware prototype learning (§3.4)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from fedtap.methods.fedtap.pga import attend, normalise
-from fedtap.methods.fedtap.settings import FedTAPSettings
+from fedtap.methods.fedtap.settings import EitherSettings
 
 
 def diversity(prototypes: Tensor) -> Tensor:
@@ -18,40 +17,19 @@ def entropy(attention: Tensor) -> Tensor:
     return -(attention * attention.clamp(min=1e-30).log()).sum()
 
 
-def alignment(z: Tensor, attention: Tensor, prototypes: Tensor) -> Tensor:
-    """Σ cos(r, z) with the attention held constant. The paper has no such term."""
-    return F.cosine_similarity(attention.detach() @ prototypes, z).sum()
-
-
-def loss(z: Tensor, prototypes: Tensor, settings: FedTAPSettings) -> Tensor:
-    """Eq. 12, less the weighted alignment."""
+def loss(z: Tensor, prototypes: Tensor, settings: EitherSettings, sparsity: float) -> Tensor:
+    """Eq. 12, with the entropy weighted by `sparsity`."""
     prototypes = normalise(prototypes)
-    attention = attend(z, prototypes, settings).sparse
-    sign = 1 if settings.sparsity_sign == "entropy" else -1
+    spread = entropy(attend(z, prototypes, settings).sparse)
     return (
-        settings.diversity_loss * diversity(prototypes)
-        + settings.sparsity_loss * sign * entropy(attention)
-        - settings.alignment * alignment(z, attention, prototypes)
+        settings.diversity_loss * diversity(prototypes) + settings.sparsity_loss * sparsity * spread
     )
 
 
 @torch.enable_grad()
-def learn(
-    projected: Tensor, prototypes: Tensor, settings: FedTAPSettings, gram: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """Gradient descent on the prototypes; `projected` is W·ΔW, N×d, before normalisation.
-
-    Given `gram`, the updates' inner products, the projection W descends too. Its gradient is
-    Gᵀ·ΔW, with G the gradient of `projected`, so `projected` moves by `gram`·G and no step needs
-    W itself. Returns the prototypes, and the N×d matrix C with which W gains Cᵀ·ΔW.
-    """
-    change = torch.zeros_like(projected)
-    for _ in range(settings.tpl_steps):
-        moved = projected.clone() if gram is None else projected + gram @ change
-        inputs = moved.requires_grad_(), prototypes.clone().requires_grad_()
-        value = loss(normalise(moved, settings.normalisation), inputs[1], settings)
-        by_projected, by_prototypes = torch.autograd.grad(value, inputs)
-        prototypes = normalise(prototypes - settings.tpl_rate * by_prototypes)
-        if gram is not None:
-            change -= settings.tpl_rate * by_projected
-    return prototypes, change
+def descend(z: Tensor, prototypes: Tensor, settings: EitherSettings, sparsity: float) -> Tensor:
+    """One step, after which the prototypes have unit length. It leaves z's gradient on z."""
+    moving = prototypes.clone().requires_grad_()
+    loss(z, moving, settings, sparsity).backward()
+    assert moving.grad is not None
+    return normalise(prototypes - settings.tpl_rate * moving.grad)
