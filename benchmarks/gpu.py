@@ -24,9 +24,9 @@ from benchmarks.peers.environment import ROOT, private_variables
 from benchmarks.peers.measure import measure
 from benchmarks.peers.workloads import SWIN_T
 from fedtap.data.augment import training_batch
+from fedtap.members import Member
 from fedtap.models.learner import Batch
 from fedtap.problems.dense import DensePrediction
-from fedtap.schedule import Member
 from fedtap.seeding import generator
 
 TASKS = ("sal", "semseg", "edge", "parts", "normals")

@@ -54,7 +54,7 @@ def server_and_uploads(name: str) -> tuple[Method, dict[int, Upload]]:
     client = Client(problem, problem.method(), problem.members[0].task, torch.device("cpu"))
     client.load(problem.members[0], 1, client.state())
     client.receive(server.open_round(1, everyone, everyone)[0], ends_round=False)
-    _, message, attributes, _ = client.train()
+    ((_, message, attributes, _),) = client.train()
     server.arrived = {
         i: Upload({k: v * torch.rand_like(v) for k, v in message.items()}) for i in everyone
     }

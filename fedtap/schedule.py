@@ -1,86 +1,139 @@
-"""Who takes part in each round, and at what learning rate. Both follow from the seed."""
+"""Who takes part in each round, and who is scored. Both follow from the seed."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache, cached_property
+from itertools import groupby, islice
+from operator import attrgetter
+
+import numpy as np
 
 from fedtap.config import presence
 from fedtap.config.scenario import Scenario
-from fedtap.config.settings import ClientSettings
-from fedtap.data.drift import Drift
-from fedtap.optimisers.settings import TrainSettings
+from fedtap.errors import InputError
+from fedtap.members import Member, members
 from fedtap.seeding import generator
 
-FINAL_RATE_SHARE = 0.0125
+SCORED_IF_SAMPLED = 50
 
 
-@dataclass(frozen=True)
-class Member:
-    """One client's place in the scenario."""
+class Schedule:
+    """Of those present, all take part in a round, or else `clients_per_round` are drawn."""
 
-    id: int
-    task: str
-    ranges: presence.Ranges
-    """When it is due."""
-    dropout: float
-    drift: Drift
-    seed: int
-
-    @property
-    def first(self) -> int:
-        return self.ranges[0][0]
-
-    @property
-    def last(self) -> int:
-        return self.ranges[-1][1]
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario, self.members = scenario, members(scenario)
+        self.is_sampled = scenario.clients_per_round is not None
+        self.last_round = max(member.last for member in self.members)
+        self._several: dict[int, list[Member]] = {}
+        for member in self.members:
+            if member.client != member.id:
+                self._several.setdefault(member.client, [self.members[member.client]]).append(
+                    member
+                )
+        self._drawn = self._draw() if self.is_sampled else []
 
     @property
-    def present(self) -> list[int]:
-        """All the rounds that it takes part in."""
-        return list(filter(self.takes_part, range(self.first, self.last + 1)))
+    def has_several_tasks(self) -> bool:
+        """Whether any client has."""
+        return bool(self._several)
 
-    def is_due(self, round: int) -> bool:
-        return any(first <= round <= last for first, last in self.ranges)
+    def tasks_of(self, client: int) -> list[Member]:
+        return self._several.get(client) or [self.members[client]]
 
-    def takes_part(self, round: int) -> bool:
-        """Drop-out spares the first and last round of each range."""
-        if not (self.dropout and any(first < round < last for first, last in self.ranges)):
-            return self.is_due(round)
-        rng: Any = generator(self.seed, "dropout", self.id)
-        rng.bit_generator.advance(round)
-        return rng.random() >= self.dropout
+    def participants(self, round: int) -> list[Member]:
+        if not self.is_sampled:
+            return [member for member in self.members if member.is_present(round)]
+        return self._drawn[round - 1] if 1 <= round <= len(self._drawn) else []
 
-    def goes_away_after(self, round: int) -> bool:
-        return any(round == last for _, last in self.ranges)
+    def rounds_of(self, member: Member) -> list[int]:
+        """Those that it takes part in."""
+        return self._rounds.get(member.id, []) if self.is_sampled else member.present
 
-    def returns_in(self, round: int) -> bool:
-        return any(round == first for first, _ in self.ranges[1:])
+    def started(self, round: int) -> list[Member]:
+        """Those that have taken part by the end of this round."""
+        if not self.is_sampled:
+            return [member for member in self.members if member.first <= round]
+        return [self.members[id] for id, own in sorted(self._rounds.items()) if own[0] <= round]
 
+    def predecessor(self, member: Member, round: int) -> int | None:
+        """Another of its client's tasks, if that has the newer encoder after this round."""
+        if member.client not in self._several:
+            return None
 
-def members(scenario: Scenario) -> list[Member]:
-    """All clients, by id: task after task, in alphabetical order."""
-    found: list[Member] = []
-    for name, task in scenario.tasks.items():
-        for position in range(scenario.clients_per_task):
-            own = task.clients.get(position, ClientSettings())
-            spans = presence.ranges(own.presence or task.presence, scenario.rounds)
-            dropout = next(
-                p for p in (own.dropout, task.dropout, scenario.dropout) if p is not None
+        def latest(own: Member) -> tuple[int, bool]:
+            return max((r for r in self.rounds_of(own) if r <= round), default=0), own is member
+
+        newest = max(self._several[member.client], key=latest)
+        return None if newest is member else newest.id
+
+    @cached_property
+    def scored(self) -> list[Member]:
+        """Up to `eval.clients` of each task, drawn from those that ever take part."""
+        scenario, found = self._scenario, []
+        most = scenario.eval.clients or (
+            SCORED_IF_SAMPLED if self.is_sampled else len(self.members)
+        )
+        for at, (_, own) in enumerate(groupby(self.started(scenario.rounds), attrgetter("task"))):
+            candidates = list(own)
+            chosen = generator(scenario.seed, "scored", at).permutation(len(candidates))[:most]
+            found += [candidates[index] for index in sorted(chosen)]
+        return found
+
+    def check(self) -> None:
+        if missing := self._scenario.tasks.keys() - {member.task for member in self.scored}:
+            raise InputError(
+                f"clients_per_round={self._scenario.clients_per_round}: no client of "
+                f"{min(missing)} is ever drawn. Raise it, or that task's rounds or count."
             )
-            drift = own.drift or task.drift or scenario.drift
-            found.append(Member(len(found), name, spans, dropout, drift, scenario.seed))
-    return found
 
+    @cached_property
+    def _rounds(self) -> dict[int, list[int]]:
+        rounds = defaultdict(list)
+        for round, drawn in enumerate(self._drawn, 1):
+            for member in drawn:
+                rounds[member.id].append(round)
+        return dict(rounds)
 
-def learning_rate(train: TrainSettings, round: int, rounds: int, of: Member | None = None) -> float:
-    """`cosine` warms up over a tenth of the rounds, and then falls to 1.25% of the peak."""
-    if train.schedule == "constant":
-        return train.lr
-    if of and train.clock == "client":
-        present = of.present
-        round, rounds = sum(r <= round for r in present), len(present)
-    warm_up, floor = presence.tenths(1, rounds), FINAL_RATE_SHARE * train.lr
-    if round <= warm_up:
-        return train.lr * round / warm_up
-    angle = math.pi * (round - 1 - warm_up) / (rounds - warm_up)
-    return floor + (train.lr - floor) * (1 + math.cos(angle)) / 2
+    def _draw(self) -> list[list[Member]]:
+        """For every round. A client that is drawn brings all its tasks that are present."""
+        cohorts = defaultdict(list)
+        for member in self.members:
+            cohorts[member.ranges].append(member.client)
+
+        @cache
+        def clients(due: tuple[presence.Ranges, ...]) -> np.ndarray:
+            return np.unique([client for ranges in due for client in cohorts[ranges]])
+
+        drops, drawn = any(member.dropout for member in self.members), []
+        for round in range(1, self._scenario.rounds + 1):
+            due = clients(tuple(r for r in cohorts if any(a <= round <= b for a, b in r)))
+            chosen = sorted(self._choose(due, round, drops)) if len(due) else []
+            drawn.append([m for c in chosen for m in self.tasks_of(c) if m.is_present(round)])
+            drawn[-1].sort(key=attrgetter("id"))
+        return drawn
+
+    def _choose(self, due: np.ndarray, round: int, drops: bool) -> list[int]:
+        wanted, rng = (
+            self._scenario.clients_per_round or 0,
+            generator(self._scenario.seed, "sample", round),
+        )
+        if wanted > len(due):
+            raise InputError(
+                f"clients_per_round={wanted}: only {len(due)} clients are there in round {round}. "
+                "Lower it, add clients, or give a share such as 0.5."
+            )
+
+        def count(present: int) -> int:
+            return int(wanted) or max(1, int(wanted * present + 0.5))
+
+        if not drops:
+            return rng.choice(due, count(len(due)), replace=False).tolist()
+        present: Iterable[int] = (
+            client
+            for client in rng.permutation(due).tolist()
+            if any(member.is_present(round) for member in self.tasks_of(client))
+        )
+        if wanted < 1:
+            present = list(present)
+            return present[: count(len(present))]
+        return list(islice(present, int(wanted)))

@@ -4,8 +4,8 @@ import pytest
 
 from fedtap.config import presence
 from fedtap.config.layers import load_scenario
+from fedtap.members import learning_rate, members
 from fedtap.optimisers.settings import TrainSettings
-from fedtap.schedule import learning_rate, members
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ from benchmarks.peers.nudge import Nudge, nudge
 from benchmarks.peers.outcome import Values, key
 from fedtap.config.layers import load_scenario
 from fedtap.federation.planner import Planner
+from fedtap.members import Member, learning_rate
 from fedtap.models.learner import Batch, Predictor
 from fedtap.models.network import Network, seeded
 from fedtap.problems.base import Scoring
-from fedtap.schedule import Member, learning_rate
 
 Weights = dict[str, Tensor]
 PLANNER = Planner()
@@ -41,7 +41,7 @@ class Trial:
         return self.problem.loader(member, round, predictor).batches()
 
     def present(self, round: int) -> list[Member]:
-        return [member for member in self.problem.members if member.takes_part(round)]
+        return self.problem.schedule.participants(round)
 
     def revisited(self, round: int) -> list[Member]:
         """Those scored with this round's average: on going away, and after the last round."""

@@ -14,7 +14,7 @@ from flwr.simulation import run_simulation
 from benchmarks.peers import flower_client
 from benchmarks.peers.client import Trial, weights_of
 from benchmarks.peers.outcome import Outcome, Values
-from fedtap.schedule import Member
+from fedtap.members import Member
 
 
 class Timeline(FedAvg):

@@ -6,7 +6,15 @@ from fedtap.analysis.effects import sensitivity
 from fedtap.analysis.export import layout, to_csv, to_latex, to_markdown
 from fedtap.analysis.report import report_files
 from fedtap.analysis.stages import by_stage, retention
-from fedtap.analysis.tables import by_condition, by_state, by_task, cost, differences, forgetting
+from fedtap.analysis.tables import (
+    by_condition,
+    by_state,
+    by_task,
+    cost,
+    differences,
+    forgetting,
+    spread,
+)
 from fedtap.analysis.variants import finished, superseded, unfinished, varied
 
 __all__ = [
@@ -25,6 +33,7 @@ __all__ = [
     "report_files",
     "retention",
     "sensitivity",
+    "spread",
     "superseded",
     "to_csv",
     "to_latex",

@@ -118,6 +118,11 @@ def _scores(results: Results, differences: pd.DataFrame) -> Iterator[Table]:
     caption = "The mean test score of the tasks in each state. A gain is paired by seed."
     if not staged.all():
         yield _long(results, "states", "Scores by state", caption, tables.by_state(results))
+        caption = (
+            "Each task's final test scores over the clients that were scored. The worst tenth is "
+            "the mean of the lowest tenth of them, and of at least one."
+        )
+        yield _long(results, "spread", "Spread over clients", caption, tables.spread(results))
     if finished(results)["condition"].nunique() > 1:
         caption = "Avg. on test of each method's best variant on the hold-out."
         data = tables.by_condition(results)

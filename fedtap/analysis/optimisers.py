@@ -9,7 +9,7 @@ from fedtap.optimisers.settings import SERVER_KEYS, ServerSettings, TrainSetting
 from fedtap.results.load import Results
 
 KEYS = {
-    "server": (ServerSettings(), ["optimizer", *SERVER_KEYS]),
+    "server": (ServerSettings(), ["optimizer", "average_heads", *SERVER_KEYS]),
     "train": (TrainSettings(), ["optimizer", "momentum", "reset_optimizer", "schedule", "clock"]),
 }
 """The rates and the weight decay are not among them, since each method is tuned in those."""

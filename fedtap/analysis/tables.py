@@ -10,7 +10,7 @@ from fedtap.analysis.choice import leaders, references
 from fedtap.analysis.intervals import holm, over_seeds, p_values
 from fedtap.analysis.variants import finished, is_staged
 from fedtap.provenance import short_name
-from fedtap.results.load import Results
+from fedtap.results.load import Results, worst_tenth
 
 AVERAGE = "Avg."
 ERRORS = ["mErr", "RMSE"]
@@ -64,6 +64,22 @@ def by_condition(results: Results) -> pd.DataFrame:
     runs = finished(results)
     runs = runs[runs["variant"].isin(leaders(results)["variant"])]
     return over_seeds(runs.assign(column=runs["method"]), ["condition", "column"], "score")
+
+
+def spread(results: Results) -> pd.DataFrame:
+    """How each task's final test scores vary over its clients, where it has several."""
+    rows = _final(results).query("metric == 'score'")
+    clients = rows.groupby(["task", "run_id"])["value"]
+    figures = {
+        "mean": clients.mean(),
+        "s.d.": clients.std(ddof=0),
+        "worst tenth": clients.agg(worst_tenth),
+    }
+    table = pd.DataFrame(figures)[clients.size() > 1].reset_index()
+    table = table.melt(["task", "run_id"]).sort_values("task", kind="stable")
+    return summary(
+        finished(results), [table.assign(column=table["task"] + " " + table["variable"])]
+    )
 
 
 def differences(results: Results) -> pd.DataFrame:

@@ -34,7 +34,9 @@ _FOLLOWS = {
     r"method\.(?!name$).*": r"method\.name",
     r"data\.(?!name$).*": r"data\.name",
     r"tasks\..*\.dropout": "dropout",
-    r"train\.samples_per_round": r"clients_per_task|tasks|data\.(name|holdout|train_images)",
+    r"train\.samples_per_round": (
+        r"clients_per_task|tasks|tasks\..*\.count|data\.(name|holdout|train_images)"
+    ),
     r"tasks\..*\.options": r"tasks\..*\.kind",
 }
 """Keys that change by themselves when certain others do."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from fedtap.errors import InputError
 from fedtap.federation.plan import Device, Plan
-from fedtap.schedule import Member
+from fedtap.members import Member
+from fedtap.schedule import Schedule
 
 PROCESS_BYTES = 0.5e9
 """Python with torch on the host; about the same again for a CUDA context."""
@@ -92,14 +93,15 @@ class Memory(NamedTuple):
         resident = 4 * weights  # the weights, AdamW's two moments and the round-start copy
         exchanged = 2 * weights  # an upload and a download
         return cls(
-            workers * actor + plan.clients * resident, PROCESS_BYTES + plan.clients * exchanged
+            workers * actor + plan.participants * resident,
+            PROCESS_BYTES + plan.participants * exchanged,
         )
 
 
 def place(plans: Sequence[Plan], hardware: Hardware, runs: int = 1) -> Placement:
     """One shape for all these plans: as many runs at once as fit, then as many actors in each."""
     execution = plans[0].execution
-    most = 1 if execution.mode == "inline" else max(plan.clients for plan in plans)
+    most = 1 if execution.mode == "inline" else max(plan.participants for plan in plans)
     largest = max(plans, key=lambda plan: sum(Memory.of(plan, 1)))
     options = list(_options(plans, hardware, runs, most))
     possible = [o for o in options if hardware.capacity(o.cpus, o.gpus) >= o.runs * o.workers]
@@ -108,19 +110,27 @@ def place(plans: Sequence[Plan], hardware: Hardware, runs: int = 1) -> Placement
     return next((o for o in possible if _has_room(o, largest, hardware)), possible[-1])
 
 
+def homes(schedule: Schedule, actors: int) -> list[int]:
+    """Each client's actor. All its tasks live in the same one."""
+    if schedule.is_sampled:
+        return [member.client % actors for member in schedule.members]
+    chosen = spread([m for m in schedule.members if m.id == m.client], actors)
+    return [chosen[member.client] for member in schedule.members]
+
+
 def spread(members: Sequence[Member], actors: int) -> dict[int, int]:
     """Each client's actor, chosen so that in few rounds does one actor keep the others waiting."""
     load = np.zeros((actors, 1 + max(member.last for member in members)), int)
-    room, homes = np.full(actors, math.ceil(len(members) / actors)), {}
+    room, chosen = np.full(actors, math.ceil(len(members) / actors)), {}
     for id, rounds in sorted(((m.id, m.present) for m in members), key=lambda own: -len(own[1])):
         busy = load[:, rounds]
         lengthened = (busy == busy.max(0)).sum(1)
         # The last key decides first. On a tie the fullest actor wins, which leaves others free.
         home = int(np.lexsort((-load.sum(1), busy.sum(1), lengthened, room == 0))[0])
-        homes[id] = home
+        chosen[id] = home
         load[home, rounds] += 1
         room[home] -= 1
-    return homes
+    return chosen
 
 
 def _options(

@@ -12,7 +12,7 @@ import torch
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from torch import Tensor
 
-from fedtap.cluster.placement import spread
+from fedtap.cluster.placement import homes
 from fedtap.cluster.workers import Handle
 from fedtap.errors import ClientsLost, RunError
 from fedtap.federation.executor import Answer
@@ -20,7 +20,8 @@ from fedtap.federation.jobs import Job, Train
 from fedtap.federation.plan import Plan
 from fedtap.federation.run import local_executor
 from fedtap.federation.tree import map_leaves
-from fedtap.schedule import members
+from fedtap.methods.compression import nbytes
+from fedtap.schedule import Schedule
 
 INLINE_BYTES = 100_000
 """A larger download goes into the object store once, however many clients receive it."""
@@ -33,7 +34,7 @@ warnings.filterwarnings("ignore", "The given NumPy array is not writable", modul
 class RayExecutor:
     def __init__(self, actors: Sequence[Handle], plan: Plan) -> None:
         self._actors = actors[:1] if plan.pooled else actors
-        self._homes = spread(members(plan.scenario()), len(self._actors))
+        self._homes = homes(Schedule(plan.scenario()), len(self._actors))
         self._clients_per_call = max(1, CALL_WEIGHTS // plan.footprint.weights)
         _gather([actor.reset.remote(plan) for actor in self._actors])
 
@@ -72,7 +73,14 @@ def _gather(calls: list[ray.ObjectRef]) -> list[Any]:
 
 
 def _as_array(leaf: Any) -> Any:
-    return leaf.detach().cpu().numpy() if isinstance(leaf, Tensor) else leaf
+    """A tensor that NumPy has no form for is pickled as it is."""
+    if not isinstance(leaf, Tensor):
+        return leaf
+    leaf = leaf.detach().cpu()
+    try:
+        return leaf.numpy()
+    except TypeError:
+        return leaf
 
 
 def _as_tensor(leaf: Any) -> Any:
@@ -80,7 +88,7 @@ def _as_tensor(leaf: Any) -> Any:
 
 
 def _outbound(stored: dict[int, ray.ObjectRef], leaf: Any) -> Any:
-    if not (isinstance(leaf, Tensor) and leaf.nbytes > INLINE_BYTES):
+    if not (isinstance(leaf, Tensor) and nbytes(leaf) > INLINE_BYTES):
         return _as_array(leaf)
     if id(leaf) not in stored:
         stored[id(leaf)] = ray.put(_as_array(leaf))

@@ -1,6 +1,8 @@
 """`fedtap plan`: what a run or a sweep would do. It decodes no image."""
 
 from collections import Counter
+from functools import cache
+from itertools import groupby
 
 from rich.table import Table
 
@@ -16,12 +18,14 @@ from fedtap.config.text import read_yaml
 from fedtap.errors import InputError
 from fedtap.federation.plan import Plan, without_weights
 from fedtap.federation.planner import Planner, problem_of
+from fedtap.members import members
+from fedtap.problems.base import Problem
 from fedtap.problems.profile import Profile
-from fedtap.schedule import Member, members
+from fedtap.schedule import Schedule
 from fedtap.sweeps.settings import Range, SpaceSettings
 from fedtap.sweeps.space import Space, load_space
 
-COLUMNS = 50
+COLUMNS, MOST_ROWS = 50, 100
 NO_ROOT = "/no data yet"
 
 
@@ -36,15 +40,19 @@ def preview(name: str, overrides: list[str], address: str | None, display: Displ
     scenarios = subject.examples if isinstance(subject, Space) else [subject]
     planner = Planner()
 
+    def problem(scenario: Scenario) -> Problem:
+        return problem_of(scenario, ("0", "1") if _lacks_data(scenario) else ())
+
     def profile(scenario: Scenario) -> Profile:
         untrained = Scenario.parse(without_weights(scenario.model_dump(mode="json")))
-        return planner.try_out(problem_of(untrained))
+        return planner.try_out(problem(untrained))
 
     def sketch(scenario: Scenario) -> Plan:
-        return planner.outline(problem_of(scenario), profile(scenario))
+        return planner.outline(problem(scenario), profile(scenario))
 
     plans, samples = list(map(sketch, scenarios)), list(map(_samples, scenarios))
-    display.show(_timeline(scenarios[0]), problem_of(scenarios[0]).describe(), samples[0])
+    first = scenarios[0]
+    display.show(_timeline(first), _federation(first), problem(first).describe(), samples[0])
     with launch.hardware(address, plans, display) as hardware:
         if isinstance(subject, Space):
             search = make_search(subject, sketch, hardware.device, [])
@@ -69,22 +77,46 @@ def _timeline(scenario: Scenario) -> Table:
     """A row for each group of a task's clients that are present in the same rounds."""
     rounds = scenario.rounds
     rows = table("task", "clients", "state", f"rounds 1 to {rounds}", "")
-    groups = Counter((m.task, m.ranges, _bar(m, rounds)) for m in members(scenario))
+    everyone = members(scenario)
+    groups = Counter((m.task, m.ranges, _bar(m.ranges, rounds)) for m in everyone)
+    if len(everyone) <= MOST_ROWS:  # then their drop-out is shown too
+        present = {m: tuple((round, round) for round in m.present) for m in everyone}
+        groups = Counter((m.task, m.ranges, _bar(present[m], rounds)) for m in everyone)
     for (task, ranges, bar), count in groups.items():
         spans = ", ".join(f"{first}–{last}" for first, last in ranges)
         rows.add_row(task, str(count), presence.state(ranges, rounds), bar, spans)
     return rows
 
 
-def _bar(member: Member, rounds: int) -> str:
-    step = -(-rounds // COLUMNS)
+@cache
+def _bar(ranges: presence.Ranges, rounds: int) -> str:
+    step, present = -(-rounds // COLUMNS), {r for a, b in ranges for r in range(a, b + 1)}
     cells = [range(first, min(first + step, rounds + 1)) for first in range(1, rounds + 1, step)]
-    shares = [sum(map(member.takes_part, cell)) / len(cell) for cell in cells]
+    shares = [len(present.intersection(cell)) / len(cell) for cell in cells]
     return "".join("█" if share == 1 else "▒" if share else "·" for share in shares)
 
 
+def _federation(scenario: Scenario) -> str:
+    """What the timeline does not show."""
+    schedule, lines = Schedule(scenario), []
+    if drawn := scenario.clients_per_round:
+        how_many = f"{drawn:.1%}" if drawn < 1 else drawn
+        lines.append(
+            f"Sampling: {how_many} of those present in each round. In all, "
+            f"{len(schedule.started(scenario.rounds))} train and {len(schedule.scored)} are scored."
+        )
+    named = [member for member in schedule.members if member.name]
+    for name, own in groupby(sorted(named, key=lambda m: m.name)[:MOST_ROWS], lambda m: m.name):
+        lines.append(f"{name}: {', '.join(f'client {m.id} ({m.task})' for m in own)}")
+    return "\n".join(lines)
+
+
+def _lacks_data(scenario: Scenario) -> bool:
+    return str(getattr(scenario.data, "root", "")) == NO_ROOT
+
+
 def _samples(scenario: Scenario) -> str:
-    if str(getattr(scenario.data, "root", "")) == NO_ROOT:
+    if _lacks_data(scenario):
         return f"Data: {scenario.data.name}. Pass data.root=... to count its samples."
     return problem_of(scenario).describe_data()
 

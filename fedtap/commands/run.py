@@ -22,6 +22,7 @@ from fedtap.results.load import Results, load_results
 from fedtap.results.notes import note_request
 from fedtap.results.store import Store
 from fedtap.results.tables import is_done, read_run
+from fedtap.schedule import Schedule
 
 
 def run(
@@ -37,16 +38,16 @@ def run(
         note_request(store, {plan.run_id: plan.ingredients})
         if is_done(store, plan.run_id):
             display.note(f"This run is already done in {store.location}.")
-            models = (model_file(plan.run_id, client) for client in range(plan.clients))
+            models = (model_file(plan.run_id, member.id) for member in Schedule(scenario).scored)
             if plan.saves_models and (lost := next(filterfalse(store.exists, models), None)):
                 display.note(f"It lacks {lost}. To get its models, run it with another --out.")
         elif inline:
-            display.note(f"{_headline(plan)}, in this process.")
+            display.note(f"{_headline(plan, scenario.clients)}, in this process.")
             with naming_later_damage(store, display):
                 watch(play(plan, store), display)
         else:
             placement, job = place([plan], hardware), Job(plan, store)
-            display.note(f"{_headline(plan)}, in {placement}.")
+            display.note(f"{_headline(plan, scenario.clients)}, in {placement}.")
             if not start.is_private(address):
                 name = detached.name_of(job)
                 display.note(
@@ -85,7 +86,8 @@ def conclude(plan: Plan, store: Store, display: Display) -> Results:
     return results
 
 
-def _headline(plan: Plan) -> str:
+def _headline(plan: Plan, clients: int) -> str:
     config, method = plan.config, short_name(plan.config["method"]["name"])
-    work = f"{method} with {plan.clients} clients for {config['rounds']} rounds"
+    drawn = f", {plan.participants} in a round," * bool(config["clients_per_round"])
+    work = f"{method} with {clients} clients{drawn} for {config['rounds']} rounds"
     return f"{config['name']}: {work}, on {plan.device} in {config['train']['precision']}"

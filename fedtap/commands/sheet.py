@@ -27,8 +27,8 @@ CLASS_COLOURS = np.resize(np.concatenate([np.zeros((1, 3)), *_QUALITATIVE]), (25
 
 
 def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: Display) -> None:
-    if scenario.stages:
-        raise InputError(f"{scenario.name} is class-incremental, so it has no label maps to draw.")
+    if (kind := scenario.problem_kind) != "dense-prediction":
+        raise InputError(f"{scenario.name} is a {kind} scenario, so it has no label maps to draw.")
     planner = Planner(display.caching)
     plan, problem = planner.plan(scenario), planner.problem(scenario)
     store, stored = launch.open_output(out, scenario.name)
@@ -39,7 +39,7 @@ def sheet(scenario: Scenario, out: launch.Location | None, count: int, display: 
     for name, task in problem.tasks.items():
         truths = [test.get(scenario.label_of(name), index) for index in indices]
         rows[name] = [paint(truth, task.label, truth) for truth in truths]
-        client = next(member.id for member in problem.members if member.task == name)
+        client = next(member.id for member in problem.schedule.scored if member.task == name)
         if run_id and store.exists(model_file(run_id, client)):
             model = Model(scenario, client).eval()
             model.network.load_state_dict(read_model(store, model_file(run_id, client))[0])

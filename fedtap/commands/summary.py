@@ -8,7 +8,7 @@ from rich import box
 from rich.table import Column, Table
 
 from fedtap.provenance import short_name
-from fedtap.results.load import Results
+from fedtap.results.load import Results, worst_tenth
 from fedtap.sweeps.search import Search
 
 BEST_SHOWN = 10
@@ -47,6 +47,10 @@ def run_table(results: Results) -> Table:
             _figure(final.get(("holdout", "score"))),
             _figure(rows.loc[rows["metric"] == "forgetting", "value"].mean()),
         )
+        clients = rows.query("final and split == 'test' and metric == 'score'")["value"]
+        if len(clients) > 2 and clients.nunique() > 1:
+            spread = f"s.d. {clients.std(ddof=0):.2f}, worst tenth {worst_tenth(clients):.2f}"
+            scores.add_row("", "", f"{len(clients)} clients: {spread}", style="dim")
     scores.add_section()
     averages = (_figure(run[column]) for column in ("score", "holdout_score", "forgetting"))
     scores.add_row("average", "", "", *averages, style="bold")

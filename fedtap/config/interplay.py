@@ -13,15 +13,33 @@ if TYPE_CHECKING:
     from fedtap.config.scenario import Scenario
 
 DENSE_ONLY = (
-    *("data.partition", "data.resize_labels", "model.decoder_width", "model.embedding_width"),
-    *("eval.subset", "eval.thresholds", "eval.when"),
+    *("data.resize_labels", "model.decoder_width", "model.embedding_width"),
+    *("eval.thresholds", "eval.when", "server.average_heads"),
 )
+PARTITION_KEYS = {
+    "data.alpha": "dirichlet",
+    "data.classes_per_client": "classes",
+    "data.imbalance": "equal",
+    "data.sites": "sites",
+    "data.site_column": "sites",
+}
 SHIFTS = ("classes", "appearance")
 
 
 def idle(scenario: "Scenario") -> dict[str, str]:
-    own = _staged(scenario, scenario.stages) if scenario.stages else _dense(scenario)
-    return dict(_unreached(scenario)) | dict(own)
+    own = _staged(scenario, scenario.stages) if scenario.stages else _one_stage(scenario)
+    found = dict(_unreached(scenario)) | dict(own)
+    if scenario.problem_kind != "dense-prediction":
+        found |= dict.fromkeys(
+            DENSE_ONLY, f"it does not apply to {scenario.problem_kind} scenarios"
+        )
+    if all(task.count for task in scenario.tasks.values()):
+        found["clients_per_task"] = "it does nothing, since every task has its own count"
+    if (scenario.eval.clients or 0) >= max(
+        map(scenario.count, scenario.tasks)
+    ) and not scenario.clients_per_round:
+        found["eval.clients"] = "it does nothing, since no task has more clients"
+    return found
 
 
 def unset_means(scenario: "Scenario") -> dict[str, Any]:
@@ -30,7 +48,7 @@ def unset_means(scenario: "Scenario") -> dict[str, Any]:
     for name, task in scenario.tasks.items():
         label = labels[scenario.label_of(name)]
         meanings |= {f"tasks.{name}.label": name, f"tasks.{name}.kind": label.kind}
-        for key in ("presence", "dropout", "drift"):
+        for key in ("presence", "dropout", "drift", "amount"):
             general, own = getattr(scenario, key, None), getattr(task, key)
             meanings[f"tasks.{name}.{key}"] = general
             for position in task.clients:
@@ -43,9 +61,19 @@ def unset_means(scenario: "Scenario") -> dict[str, Any]:
     return meanings
 
 
-def _dense(scenario: "Scenario") -> Iterator[tuple[str, str]]:
-    if scenario.data.partition == "equal":
-        yield "data.alpha", "it does nothing without data.partition=dirichlet"
+def _one_stage(scenario: "Scenario") -> Iterator[tuple[str, str]]:
+    partition = scenario.data.partition
+    amounts = {f"{prefix}amount": "equal" for prefix in scenario.levels if prefix}
+    for key, reader in (PARTITION_KEYS | amounts).items():
+        if partition != reader:
+            yield key, f"it does nothing without data.partition={reader}"
+    if partition == "sites":
+        for key in ("clients_per_task", *(f"tasks.{name}.count" for name in scenario.tasks)):
+            yield key, "it does nothing with data.partition=sites, where each site is a client"
+        if not scenario.data.sites:
+            yield "data.site_column", "it does nothing without a table in data.sites"
+    if scenario.clients_per_round:
+        yield "eval.when", "where clients are drawn, they are scored after the aggregation"
     if not any(task.kind or scenario.kind_of(n) == "edge" for n, task in scenario.tasks.items()):
         yield "eval.thresholds", "it does nothing without an edge task"
     clients, every = chain(*_reached(scenario, "dropout").values()), scenario.eval.every
@@ -60,7 +88,8 @@ def _has_curve(ranges: presence.Ranges, every: int) -> bool:
 
 
 def _staged(scenario: "Scenario", stages: StageSettings) -> Iterator[tuple[str, str]]:
-    for key in DENSE_ONLY:
+    amounts = (f"{prefix}amount" for prefix in scenario.levels if prefix)
+    for key in ("data.partition", "eval.subset", *PARTITION_KEYS.keys() - {"data.alpha"}, *amounts):
         yield key, "it does not apply to class-incremental scenarios"
     if not stages.public_classes or scenario.clients == 1:
         yield "data.alpha", "it does nothing where clients share no class"
@@ -99,7 +128,7 @@ def _reached(scenario: "Scenario", key: str) -> dict[str, set[presence.Ranges]]:
     reached = defaultdict(set)
     for name, task in scenario.tasks.items():
         general = "" if getattr(task, key) is None else f"tasks.{name}."
-        if len(task.clients) < scenario.clients_per_task:
+        if len(task.clients) < scenario.count(name):
             reached[general].add(presence.ranges(task.presence, scenario.rounds))
         for at, own in task.clients.items():
             level = general if getattr(own, key) is None else f"tasks.{name}.clients.{at}."

@@ -41,7 +41,9 @@ def read_layers(path: Path, extending: tuple[Path, ...] = ()) -> list[Layer]:
     if path in extending:
         raise InputError(f"{extending[-1]}: extends={path.name} goes round in a circle")
     content = read_yaml(path)
-    is_stored = content.keys() | {"stages", "server"} == Scenario.model_fields.keys()
+    is_stored = (
+        content.keys() | {"stages", "server", "clients_per_round"} == Scenario.model_fields.keys()
+    )
     base = content.pop("extends", None)
     try:
         below = find("scenario", str(base), path.parent) if base else None
@@ -105,9 +107,19 @@ def resolve(layers: Sequence[Layer], rivals: Iterable[Layer] = ()) -> Resolved:
     """Merge and validate. `rivals` are the layers that other trials of a sweep have instead."""
     merged = _merged(layers)
     _drop_foreign_keys("data", merged, layers, rivals)
-    Scenario.parse(merged | {"method": MethodSettings()})  # errors, before torch is imported
+    outline = Scenario.parse(merged | {"method": MethodSettings()})  # before torch is imported
+    if outline.data.partition == "sites" and not outline.stages:
+        _name_sites(outline, merged)
     _drop_foreign_keys("method", merged, layers, rivals)
     return settle(merged)
+
+
+def _name_sites(scenario: Scenario, merged: dict[str, Any]) -> None:
+    """A task that lists no names goes to every site that has its labels."""
+    source: Any = scenario.source
+    for name, task in scenario.tasks.items():
+        if not task.names:
+            assign(merged, f"tasks.{name}.names", source.sites_with(scenario.label_of(name)))
 
 
 def unheeded(
@@ -167,9 +179,12 @@ def _drop_foreign_keys(
     That is one named in a lower layer, for the keys set below the choice, or by a rival.
     """
     staged, name_key = merged.get("stages") is not None, f"{group}.name"
+    sources = [layer["data.name"] for layer in layers if "data.name" in layer]
+    data = str([CHOSEN_BY_NAME["data"], *sources][-1])
 
     def keys_of(names: Iterable[Any]) -> set[str]:
-        return {key for name in names for key in options_of(group, str(name), staged).model_fields}
+        classes = (options_of(group, str(name), staged, data) for name in names)
+        return {key for options in classes for key in options.model_fields}
 
     naming = [index for index, layer in enumerate(layers) if name_key in layer]
     *earlier, chosen = [CHOSEN_BY_NAME[group], *(layers[index][name_key] for index in naming)]

@@ -23,12 +23,13 @@ from fedtap.data import SOURCES
 from fedtap.data.curriculum import StageSettings
 from fedtap.data.drift import Drift
 from fedtap.data.settings import DataSettings
+from fedtap.data.sites import with_sites
 from fedtap.data.source import Source
 from fedtap.errors import InputError, suggest
 from fedtap.methods import METHODS
 from fedtap.methods.fedtap.settings import FedTAPSettings
 from fedtap.methods.settings import MethodSettings
-from fedtap.models.settings import ModelSettings
+from fedtap.models.settings import LENETS, ModelSettings
 from fedtap.optimisers.settings import ServerSettings, TrainSettings
 from fedtap.provenance import plugins
 from fedtap.registry import Registry
@@ -38,25 +39,43 @@ CHOSEN_BY_NAME = {"method": MethodSettings().name, "data": DataSettings().name}
 """The groups whose keys depend on their `name`, with its default."""
 
 
-def class_of(group: str, name: str, staged: bool) -> Any:
-    """The method or data set of this name, in the form that the scenario can offer its needs."""
+OFFERS = {
+    "dense-prediction": (None, "label maps", "one stage"),
+    "classification": (None, "classes", "one stage"),
+    "class-incremental": (None, "classes", "stages"),
+}
+"""The needs of methods and data sets that each kind of problem meets."""
+PROBLEMS = {
+    "dense-prediction": "dense:DensePrediction",
+    "classification": "classification:Classification",
+    "class-incremental": "class_incremental:ClassIncremental",
+}
+
+
+def problem_kind(staged: bool, data: str) -> str:
+    """Without stages, the data set decides."""
+    if staged:
+        return "class-incremental"
+    return "classification" if SOURCES[data].needs == "classes" else "dense-prediction"
+
+
+def class_of(group: str, name: str, kind: str) -> Any:
+    """The method or data set of this name, in the form whose needs this kind of problem meets."""
     registry: Registry = METHODS if group == "method" else SOURCES
-    offers = None, "stages" if staged else "label maps"
 
     def fitting(name: str) -> list[type]:
-        return [form for form in registry.forms(name) if form.needs in offers]
+        return [form for form in registry.forms(name) if form.needs in OFFERS[kind]]
 
     if forms := fitting(name):
         return forms[0]
-    kind = "class-incremental" if staged else "dense-prediction"
     others = ", ".join(filter(fitting, registry.bundled))
     raise InputError(f"it does not apply to a {kind} scenario. These do: {others}.")
 
 
-def options_of(group: str, name: str, staged: bool) -> type[Settings]:
+def options_of(group: str, name: str, staged: bool, data: str) -> type[Settings]:
     """An edit takes effect here, as settings are read, and never in the middle of a run."""
     plugins.refresh()
-    return class_of(group, name, staged).Options
+    return class_of(group, name, problem_kind(staged, name if group == "data" else data)).Options
 
 
 class Scenario(Settings):
@@ -64,6 +83,8 @@ class Scenario(Settings):
     seed: NonNegativeInt = Field(default=0, lt=2**63)
     rounds: PositiveInt = 50
     clients_per_task: PositiveInt = 2
+    clients_per_round: int | float | None = None
+    """How many of those present are drawn in each round or, below 1, what share of them."""
     tasks: dict[str, TaskSettings] = Field(min_length=1, max_length=120)
     dropout: Chance = 0.0
     """The chance that a client misses a round in which it is due."""
@@ -80,21 +101,33 @@ class Scenario(Settings):
 
     @property
     def source(self) -> Source:
-        return SOURCES[self.data.name](self.data)  # type: ignore[arg-type]
+        source = SOURCES[self.data.name](self.data)  # type: ignore[arg-type]
+        return with_sites(source) if self.data.partition == "sites" else source
+
+    @property
+    def problem_kind(self) -> str:
+        return problem_kind(bool(self.stages), self.data.name)
 
     @property
     def problem_class(self) -> Any:
         """Found by name, so that only the problem in use counts for a run's id."""
-        name = "class_incremental:ClassIncremental" if self.stages else "dense:DensePrediction"
-        return resolve_name(f"fedtap.problems.{name}")
+        return resolve_name(f"fedtap.problems.{PROBLEMS[self.problem_kind]}")
 
     @property
     def method_class(self) -> Any:
-        return class_of("method", self.method.name, bool(self.stages))
+        return class_of("method", self.method.name, self.problem_kind)
 
     @property
     def clients(self) -> int:
-        return len(self.tasks) * self.clients_per_task
+        """One with several tasks counts once."""
+        names = [name for task in self.tasks.values() for name in task.names]
+        return sum(map(self.count, self.tasks)) - len(names) + len(set(names))
+
+    def count(self, task: str) -> int:
+        own = self.tasks[task]
+        if self.data.partition == "sites" and own.names:
+            return len(own.names)
+        return own.count or self.clients_per_task
 
     @property
     def levels(self) -> dict[str, "Scenario | ClientSettings"]:
@@ -128,19 +161,37 @@ class Scenario(Settings):
             return values
         group, staged = str(info.field_name), bool(info.data.get("stages"))
         name = values.get("name", CHOSEN_BY_NAME[group])
+        data = getattr(info.data.get("data"), "name", CHOSEN_BY_NAME["data"])
         try:
-            options = options_of(group, str(name), staged)
+            options = options_of(group, str(name), staged, data)
         except InputError as error:
             raise BadKey("name", name, error) from None
         return options.model_validate({**values, "name": name})
 
     @field_validator("train", mode="before")
     @classmethod
-    def _defaults_with_stages(cls, values: Any, info: ValidationInfo) -> Any:
-        if not (info.data.get("stages") and isinstance(values, Mapping)):
+    def _defaults_of_the_problem(cls, values: Any, info: ValidationInfo) -> Any:
+        """Classifiers, and clients with unequal amounts of data, make passes over their own."""
+        data, tasks = info.data.get("data"), info.data.get("tasks", {}).values()
+        if not (data and isinstance(values, Mapping)):
             return values
-        epochs = None if values.get("samples_per_round") else 5
-        return {"schedule": "constant", "epochs": epochs, **values}
+        if info.data.get("stages"):
+            epochs = None if values.get("samples_per_round") else 5
+            return {"schedule": "constant", "epochs": epochs, **values}
+        amounts = (own.amount for task in tasks for own in (task, *task.clients.values()))
+        is_unequal = data.partition in ("sites", "classes") or data.imbalance or any(amounts)
+        passes = is_unequal or problem_kind(False, data.name) == "classification"
+        return {"epochs": 1, **values} if passes and not values.get("samples_per_round") else values
+
+    @field_validator("clients_per_round", mode="before")
+    @classmethod
+    def _count_or_share(cls, value: Any) -> Any:
+        is_number = type(value) in (int, float)
+        if value is None or (is_number and 0 < value < 1):
+            return value
+        if is_number and value >= 1 and (type(value) is int or (value > 1 and value.is_integer())):
+            return int(value)
+        raise ValueError("give a whole number, or a share below 1. Leave it unset for all clients")
 
     @field_validator("tasks")
     @classmethod
@@ -160,20 +211,31 @@ class Scenario(Settings):
         if self.stages and self.rounds % self.stages.count:
             reason = f"it must be a multiple of stages.count={self.stages.count}"
             raise BadKey("rounds", self.rounds, reason)
-        if self.stages and len(self.tasks) > 1:
-            raise BadKey("tasks", max(self.tasks), "stages have one task. Write {class: active}")
+        if self.problem_kind != "dense-prediction" and len(self.tasks) > 1:
+            reason = "a classifier has one task. Write {class: active}"
+            raise BadKey("tasks", max(self.tasks), reason)
         labels = self.source.labels
         for name, task in self.tasks.items():
             if (label := self.label_of(name)) not in labels:
                 key, value = (f"{name}.label", label) if task.label else (name, task.presence)
                 reason = f"{self.data.name} has no such label. {suggest(label, labels)}"
                 raise BadKey(f"tasks.{key}", value, reason)
-            if (position := max(task.clients, default=0)) >= self.clients_per_task:
-                reason = f"positions count from 0, and clients_per_task={self.clients_per_task}"
-                raise BadKey(f"tasks.{name}.clients", position, reason)
+            self._check_count(name, task)
+        if self.model.encoder in LENETS and self.problem_kind == "dense-prediction":
+            raise BadKey("model.encoder", self.model.encoder, "it is for classification alone")
         for prefix, level in self.levels.items():
             self._check_rounds(prefix, level)
         return self
+
+    def _check_count(self, name: str, task: TaskSettings) -> None:
+        if self.data.partition == "sites" and not task.names:
+            return  # they are yet to be looked up
+        count = self.count(name)
+        have = f"{name} has {count} clients. Raise tasks.{name}.count or clients_per_task"
+        if (position := max(task.clients, default=0)) >= count:
+            raise BadKey(f"tasks.{name}.clients", position, f"positions count from 0, and {have}")
+        if len(task.names) > count:
+            raise BadKey(f"tasks.{name}.names", list(task.names), have)
 
     def _check_rounds(self, prefix: str, level: "Scenario | ClientSettings") -> None:
         if isinstance(level, ClientSettings) and level.presence:

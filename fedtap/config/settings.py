@@ -1,12 +1,14 @@
 """The `eval`, `execution` and `tasks` settings."""
 
+import re
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from fedtap.config.presence import Presence, named
 from fedtap.data.drift import Drift
-from fedtap.settings import Chance, Placement, Settings
+from fedtap.settings import BadKey, Chance, Placement, Settings
 
 
 class EvalSettings(Settings):
@@ -14,6 +16,8 @@ class EvalSettings(Settings):
     """Rounds between points of the curves; 0 leaves only pauses, returns and exits."""
     subset: PositiveInt = 64
     """Images of each split behind a point of the curves."""
+    clients: PositiveInt | None = None
+    """Of each task, the most that are scored. If unset, all, or 50 where clients are drawn."""
     thresholds: int = Field(default=99, ge=1, le=255)
     """How many odsF tries."""
     threads: Annotated[PositiveInt, Placement] = 1
@@ -50,6 +54,8 @@ class ClientSettings(Settings):
     presence: Presence | None = None
     dropout: Chance | None = None
     drift: Drift | None = None
+    amount: PositiveFloat | None = None
+    """The size of a client's share of the equal partition, where a usual one is 1."""
 
     def plain(self, rounds: int) -> Self:
         """With the name of a state in place of its ranges."""
@@ -58,6 +64,10 @@ class ClientSettings(Settings):
 
 class TaskSettings(ClientSettings):
     presence: Presence
+    count: PositiveInt | None = None
+    """Its clients, in place of `clients_per_task`."""
+    names: tuple[str, ...] = ()
+    """Of its first clients. A name that several tasks list is one client with all those tasks."""
     clients: dict[NonNegativeInt, ClientSettings] = Field(default_factory=dict)
     """Exceptions, by a client's position within the task, from 0."""
     label: str | None = None
@@ -68,6 +78,29 @@ class TaskSettings(ClientSettings):
     options: dict[str, Any] = Field(default_factory=dict)
     """A plug-in's own settings."""
 
+    @field_validator("names", mode="before")
+    @classmethod
+    def _each_once(cls, names: Any) -> Any:
+        if not isinstance(names, list | tuple):
+            return names
+        names = [str(name) if type(name) is int else name for name in names]
+        if len(set(map(repr, names))) < len(names):
+            raise ValueError("list each name once")
+        return names
+
+    @field_validator("clients", mode="before")
+    @classmethod
+    def _with_spans(cls, clients: Any) -> Any:
+        """`2-5` stands for those four positions. A narrower entry adds to a wider one."""
+        if not isinstance(clients, Mapping):
+            return clients
+        spelt: dict[Any, Any] = {}
+        for key in sorted(clients, key=lambda key: -len(_positions(key))):
+            for at in _positions(key):
+                both = isinstance(spelt.get(at), Mapping) and isinstance(clients[key], Mapping)
+                spelt[at] = {**spelt[at], **clients[key]} if both else clients[key]
+        return spelt
+
     def plain(self, rounds: int) -> Self:
         """Also without the clients for which nothing is set."""
         clients = {at: c.plain(rounds) for at, c in self.clients.items() if c != ClientSettings()}
@@ -75,3 +108,11 @@ class TaskSettings(ClientSettings):
 
     def idle(self) -> dict[str, str]:
         return {"options.weight": "it does nothing beside `weight`"} if self.weight else {}
+
+
+def _positions(key: object) -> Sequence[Any]:
+    if not (span := re.fullmatch(r"(\d{1,7})(?:[-–](\d{1,7}))?", str(key))):
+        return [key]
+    if not (positions := range(int(span[1]), int(span[2] or span[1]) + 1)):
+        raise BadKey(key, "…", "write the smaller position first")
+    return positions

@@ -12,6 +12,8 @@ SOURCES: Registry[Source] = Registry(
         "nyud": "fedtap.data.nyud:Nyud",
         "folder": "fedtap.data.folder:Folder",
         "class-folders": "fedtap.data.class_folders:ClassFolders",
+        "idx": "fedtap.data.idx:Idx",
+        "cifar10": "fedtap.data.cifar:Cifar10",
         "cifar100": "fedtap.data.cifar:Cifar100",
     },
 )

@@ -30,10 +30,12 @@ def training_batch(
     rng: np.random.Generator,
     device: torch.device,
     look: Look | None = None,
-) -> tuple[Tensor, Tensor]:
+    others: Sequence[tuple[Sequence[np.ndarray], Task]] = (),
+) -> tuple[Tensor, ...]:
     """Scale, crop, flip, give the `look`, jitter, normalise and pad samples of any sizes.
 
-    Returns float32 B×3×h×w images in channels-last memory, and the task's target.
+    Returns float32 B×3×h×w images in channels-last memory, the task's target, and the targets of
+    any `others` that these images have.
     """
     augment = settings.augment
     mixed_classes = task.label.kind == "semseg"
@@ -41,7 +43,8 @@ def training_batch(
     jitter = Jitter.draw(rng, len(images)) if augment.jitter else None
 
     batch = _empty_batch(len(images), settings.size, device)
-    adjusted = []
+    labels = [(targets, task), *others]
+    adjusted: list[list[Tensor]] = [[] for _ in labels]
     step = max(CPU_PIXELS // prod(settings.size), 1) if device.type == "cpu" else len(images)
     for first in range(0, len(images), step):
         some = slice(first, first + step)
@@ -53,14 +56,18 @@ def training_batch(
             jitter[some].apply_(pixels)
         batch[some] = frames.blank_padding_(_normalise_(pixels))
 
-        target = _widen(frames.nearest(targets[some], task.fill, device))
-        scale = upload(frames.scale.astype(np.float32), device)
-        adjusted.append(task.adjust(target, scale, upload(frames.flipped, device)))
-    return batch, torch.cat(adjusted)
+        scale, flipped = (
+            upload(frames.scale.astype(np.float32), device),
+            upload(frames.flipped, device),
+        )
+        for pieces, (maps, own) in zip(adjusted, labels, strict=True):
+            target = _widen(frames.nearest(maps[some], own.fill, device))
+            pieces.append(own.adjust(target, scale, flipped))
+    return batch, *map(torch.cat, adjusted)
 
 
 def evaluation_batch(
-    images: Sequence[np.ndarray],
+    images: Sequence[np.ndarray] | np.ndarray,
     size: tuple[int, int],
     device: torch.device,
     look: Look | None = None,
@@ -73,7 +80,7 @@ def evaluation_batch(
     padded = max(height, size[0]), max(width, size[1])
     top, left = (padded[0] - height) // 2, (padded[1] - width) // 2
     rows, columns = slice(top, top + height), slice(left, left + width)
-    pixels = upload(np.stack(images), device).permute(0, 3, 1, 2).contiguous().float()
+    pixels = upload(np.asarray(images), device).permute(0, 3, 1, 2).contiguous().float()
     if look is not None:
         look.apply_(pixels)
     batch = _empty_batch(len(images), padded, device).zero_()

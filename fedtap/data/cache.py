@@ -38,7 +38,7 @@ def prepare(source: Source, fields: Sequence[str], progress: Progress | None = N
     labels = _labels(source, fields)
     train, test = splits.checked_ids(source)
     progress = progress or (lambda *_: None)
-    if type(source).files is Source.files:  # It does not say what it reads, so only reading tells.
+    if not source.lists_files:  # It does not say what it reads, so only reading tells.
         files = digests(source, [*train, *test], labels, progress)
     else:
         files = {field: stamps.of_files(source, [*train, *test], field) for field in labels}

@@ -1,67 +1,91 @@
-"""CIFAR-100 (Krizhevsky, 2009) in its official binary release, with the 100 fine classes."""
+"""CIFAR-10 and CIFAR-100 (Krizhevsky, 2009), in the binary release or the Python one."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
-from fedtap.data import decode
-from fedtap.data.classes import ClassSource
-from fedtap.data.files import FileSource
-from fedtap.data.source import SplitName
+from fedtap.data import decode, inert_pickle
+from fedtap.data.arrays import ArraySource, Records
 from fedtap.errors import InputError
 
-CLASSES = 100
-RECORD = np.dtype([("coarse", "u1"), ("fine", "u1"), ("planes", "u1", (3, 32, 32))])
-NAMES = "fine_label_names.txt"
-CURE = "Unpack cifar-100-binary.tar.gz again."
+PLANES = (3, 32, 32)
 
 
-class Cifar100(ClassSource, FileSource):
-    """An id ends in the number of its record."""
+class Cifar(ArraySource):
+    classes: ClassVar[int]
+    batches: ClassVar[dict[str, list[str]]]
+    """Each split's files in the Python release. The binary one adds `.bin`."""
+    label_bytes: ClassVar[int]
+    """Before a binary record's pixels. The last is the class."""
+    names_file: ClassVar[str]
+    pickled: ClassVar[tuple[str, str, str]]
+    """The Python release's file of names, their key in it, and the labels' key in a batch."""
 
-    layout = f"train.bin, test.bin and {NAMES}, from cifar-100-binary.tar.gz."
-    landmarks = ("train.bin",)
+    @property
+    def landmarks(self) -> tuple[str, str]:
+        return f"{self.batches['train'][0]}.bin", self.batches["train"][0]
 
-    class Options(ClassSource.Options, FileSource.Options):
-        pass
+    def records(self, split: str) -> list[Records]:
+        is_binary, found = (self.options.root / self.landmarks[0]).exists(), []
+        names = self._names(is_binary)
+        for batch in self.batches[split]:
+            if not (path := self.options.root / (batch + ".bin" * is_binary)).is_file():
+                raise self.misfit(f"{path} is missing.")
+            with decode.reading(path):
+                planes, labels = self._binary(path) if is_binary else self._python(path)
+                if not 0 <= min(labels) <= max(labels) < self.classes:
+                    raise InputError(
+                        f"it holds the class {max(labels)}, so it is damaged. {self._cure}"
+                    )
+            found.append(Records(path, planes.transpose(0, 2, 3, 1), [names[at] for at in labels]))
+        return found
 
-    options: Options
+    def _binary(self, path: Path) -> tuple[np.ndarray, list[int]]:
+        record = np.dtype([("labels", "u1", (self.label_bytes,)), ("planes", "u1", PLANES)])
+        if not (size := path.stat().st_size) or size % record.itemsize:
+            raise InputError(
+                f"its {size:,} bytes are not whole records of {record.itemsize:,}, so it is "
+                f"cut short or is not CIFAR-{self.classes}. {self._cure}"
+            )
+        records = np.fromfile(path, record)
+        return records["planes"], records["labels"][:, -1].tolist()
 
-    def split_list(self, split: str) -> Path:
-        return self.options.root / f"{split}.bin"
+    def _python(self, path: Path) -> tuple[np.ndarray, list[int]]:
+        batch = inert_pickle.load(path)
+        pixels, labels = inert_pickle.raw_bytes(batch["data"]), list(batch[self.pickled[2]])
+        return np.frombuffer(pixels, np.uint8).reshape(len(labels), *PLANES), labels
 
-    def listed(self, split: SplitName) -> list[str]:
-        path, names = self.split_list(split), self._names()
-        if not path.is_file():
-            raise self.misfit(f"{path} is missing.")
-        with decode.reading(path):
-            size = path.stat().st_size
-            if not size or size % RECORD.itemsize:
-                raise InputError(
-                    f"its {size:,} bytes are not whole records of {RECORD.itemsize:,}, so it is "
-                    f"cut short or is not CIFAR-100. {CURE}"
-                )
-            classes = np.memmap(path, RECORD, "r")["fine"].tolist()
-            if max(classes) >= CLASSES:
-                raise InputError(f"it holds the class {max(classes)}, so it is damaged. {CURE}")
-        return [f"{split}/{names[fine]}/{record}" for record, fine in enumerate(classes)]
-
-    def files(self, sample: str, fields: Sequence[str]) -> Sequence[Path]:
-        return [self.split_list(sample.partition("/")[0])]
-
-    def read(self, sample: str, fields: Sequence[str]) -> dict[str, np.ndarray]:
-        (path,), record = self.files(sample, fields), int(sample.rpartition("/")[2])
-        planes = np.fromfile(path, RECORD, 1, offset=record * RECORD.itemsize)["planes"]
-        return {"image": planes[0].transpose(1, 2, 0)}
-
-    def _names(self) -> list[str]:
+    def _names(self, is_binary: bool) -> list[str]:
         """Without the list, classes go by their numbers, which sort as the names do."""
-        path = self.options.root / NAMES
+        path = self.options.root / (self.names_file if is_binary else self.pickled[0])
         if not path.exists():
-            return [f"{number:02}" for number in range(CLASSES)]
+            return [f"{number:02}" for number in range(self.classes)]
         with decode.reading(path):
-            names = path.read_text("utf-8-sig").split()
-            if len(names) != CLASSES or len(set(names)) != CLASSES:
-                raise InputError(f"it does not list {CLASSES} different names. {CURE}")
+            if is_binary:
+                names = path.read_text("utf-8-sig").split()
+            else:
+                names = list(map(inert_pickle.text, inert_pickle.load(path)[self.pickled[1]]))
+            if len(names) != self.classes or len(set(names)) != self.classes:
+                raise InputError(f"it does not list {self.classes} different names. {self._cure}")
         return names
+
+    @property
+    def _cure(self) -> str:
+        return f"Unpack CIFAR-{self.classes}'s archive again."
+
+
+class Cifar10(Cifar):
+    layout = "what cifar-10-binary.tar.gz or cifar-10-python.tar.gz unpacks to."
+    classes, label_bytes, names_file = 10, 1, "batches.meta.txt"
+    batches: ClassVar = {"train": [f"data_batch_{n}" for n in range(1, 6)], "test": ["test_batch"]}
+    pickled = "batches.meta", "label_names", "labels"
+
+
+class Cifar100(Cifar):
+    """With the 100 fine classes."""
+
+    layout = "what cifar-100-binary.tar.gz or cifar-100-python.tar.gz unpacks to."
+    classes, label_bytes, names_file = 100, 2, "fine_label_names.txt"
+    batches: ClassVar = {"train": ["train"], "test": ["test"]}
+    pickled = "meta", "fine_label_names", "fine_labels"

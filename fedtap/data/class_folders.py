@@ -18,7 +18,7 @@ class ClassFolders(ClassSource, PictureSource):
     layout = (
         "train/<class>/<picture> and test/<class>/<picture>. "
         "data.train and data.test change the names of the splits. "
-        "For CIFAR-100's binary files, set data.name=cifar100."
+        "For CIFAR or IDX files, set data.name to cifar10, cifar100 or idx."
     )
 
     class Options(ClassSource.Options, PictureSource.Options):
@@ -37,7 +37,7 @@ class ClassFolders(ClassSource, PictureSource):
 
     def listed(self, split: SplitName) -> list[str]:
         samples = [f"{split}/{name}" for name in self._pictures(split)]
-        if split == "test":
+        if split == "test" and self.options.partition != "sites":  # a site may lack a class
             train, test = self.split_list("train"), self.split_list(split)
             classes = {class_of(f"train/{name}") for name in self._pictures("train")}
             if unknown := sorted(set(map(class_of, samples)) - classes):

@@ -27,7 +27,7 @@ class CropSettings(Settings):
 class ClassSource(Source):
     """A sample's id is `<split>/<class>/<anything>`, and its only field is `image`."""
 
-    needs = "stages"
+    needs = "classes"
     depends_on_size = False
 
     class Options(Source.Options):

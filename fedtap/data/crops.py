@@ -18,17 +18,19 @@ LOG_ASPECT, TRIES = math.log(4 / 3), 10
 
 
 def central_crops(
-    images: Sequence[np.ndarray],
+    images: Sequence[np.ndarray] | np.ndarray,
     size: tuple[int, int],
     device: torch.device,
     look: Look | None = None,
 ) -> Tensor:
-    crops = [_cut(image, central_box(image.shape, size), size) for image in images]
+    crops = images
+    if not (isinstance(images, np.ndarray) and images.shape[1:3] == size):
+        crops = [_cut(image, central_box(image.shape, size), size) for image in images]
     return evaluation_batch(crops, size, device, look)[0]
 
 
 def random_crops(
-    images: Sequence[np.ndarray],
+    images: Sequence[np.ndarray] | np.ndarray,
     size: tuple[int, int],
     settings: CropSettings,
     rng: np.random.Generator,

@@ -23,6 +23,8 @@ class Split:
         """Height and width, N×2."""
         self.pictures = np.array(index["pictures"])[rows]
         """A number for each image, which only its copies share."""
+        is_uniform, pixels = (sizes == sizes[0]).all(), columns["image"].pixels
+        self._stacked = pixels.reshape(-1, *sizes[0], 3) if is_uniform else None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -32,6 +34,12 @@ class Split:
         pixels = self._columns[field].pixels
         start, (height, width) = self._starts[index], self.sizes[index]
         return pixels[start : start + height * width].reshape(height, width, *pixels.shape[1:])
+
+    def take(self, indices: np.ndarray) -> np.ndarray | list[np.ndarray]:
+        """These images: as one array if all of the data set's have one size."""
+        if self._stacked is None:
+            return [self.get("image", index) for index in indices]
+        return self._stacked[self._rows[indices]]
 
     def dominant(self, field: str) -> np.ndarray:
         """Each image's most frequent class other than 0 and `IGNORE`, or −1 if it has none."""

@@ -20,6 +20,10 @@ Listing = dict[str, list[str]]
 """File names below a folder, by sample id."""
 
 
+class Missing(InputError):
+    """A file or folder is not where the layout has it."""
+
+
 class FileSource(Source):
     depends_on_size = False
 
@@ -63,6 +67,9 @@ class FileSource(Source):
         self.survey()
         return self.listed(split)
 
+    def has_split(self, split: SplitName) -> bool:
+        return self.split_list(split).exists()
+
     def listed(self, split: SplitName) -> list[str]:
         path = self.split_list(split)
         try:
@@ -71,20 +78,20 @@ class FileSource(Source):
             raise self.misfit(f"{path}: {error.strerror}.") from error
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-        return sorted(_sample_id(line.strip()) for line in lines if line.strip())
+        return sorted(sample_id(line.strip()) for line in lines if line.strip())
 
     def survey(self) -> None:
         """Check the root, and forget what its folders held before."""
         self._listings, self._facts = {}, {}
         root = self.options.root
-        if self._is_root(root):
+        if self.is_root(root):
             return
         try:
             problem = f"holds no {' or '.join(self.landmarks)}" if root.is_dir() else "is no folder"
             near = [*sorted(root.glob("*/")), *root.parents[:2], *sorted(root.glob("*/*/"))]
         except OSError as error:
             raise InputError(f"{root}: {error.strerror}. Check data.root.") from error
-        found = next(filter(self._is_root, near), None)
+        found = next(filter(self.is_root, near), None)
         advice = f"Pass data.root={found}" if found else "Point data.root at the data set"
         raise self.misfit(f"{root} {problem}. {advice} instead.")
 
@@ -113,10 +120,10 @@ class FileSource(Source):
             "Restore the file or take the sample out of its split."
         )
 
-    def misfit(self, problem: str) -> InputError:
-        return InputError(f"{problem} Expected under data.root: {self.layout}")
+    def misfit(self, problem: str) -> Missing:
+        return Missing(f"{problem} Expected under data.root: {self.layout}")
 
-    def _is_root(self, folder: Path) -> bool:
+    def is_root(self, folder: Path) -> bool:
         # Unlike Path.exists, this answers False for a folder that may not be entered.
         return any(os.access(folder / landmark, os.F_OK) for landmark in self.landmarks)
 
@@ -134,6 +141,12 @@ class PictureSource(FileSource):
 
     @abstractmethod
     def path(self, sample: str, field: str) -> Path: ...
+
+    def has(self, sample: str, field: str) -> bool:
+        try:
+            return self.path(sample, field).exists()
+        except Missing:
+            return False
 
     def read_label(self, field: str, file: LabelFile) -> np.ndarray:
         raise NotImplementedError
@@ -156,7 +169,7 @@ def _extension(name: str) -> str:
     return name[name.rfind(".") :].lower()
 
 
-def _sample_id(name: str) -> str:
+def sample_id(name: str) -> str:
     """Drops a picture's extension. macOS spells accents in another Unicode form than editors."""
     stem = name.rpartition(".")[0] if _extension(name) in PICTURES else name
     return unicodedata.normalize("NFC", stem.replace("\\", "/").removeprefix("./"))

@@ -56,6 +56,9 @@ class Folder(PictureSource):
         photos = self.options.root / self._photos(split)
         return str(photos) if self._nesting else super().origin(split)
 
+    def has_split(self, split: SplitName) -> bool:
+        return Path(self.origin(split)).exists()
+
     def listed(self, split: SplitName) -> list[str]:
         self.__dict__.pop("_nesting", None)  # The folders may have been rearranged.
         if not self._nesting:
@@ -82,10 +85,14 @@ class Folder(PictureSource):
     @cached_property
     def _nesting(self) -> str:
         """Where a split's part of a folder lies. It is empty if lists give the splits."""
-        for nesting in ("{split}/{folder}", "{folder}/{split}"):
-            photos = nesting.format(split=self.options.train, folder=self.options.images)
-            if (self.options.root / photos).is_dir() and not self.split_list("train").is_file():
-                return nesting
+        if self.split_list("train").is_file():
+            return ""
+        for split in (self.options.train, self.options.val):  # a site may hold test images alone
+            for nesting in ("{split}/{folder}", "{folder}/{split}"):
+                if (
+                    self.options.root / nesting.format(split=split, folder=self.options.images)
+                ).is_dir():
+                    return nesting
         return ""
 
     def _name(self, split: SplitName) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
-from fedtap.settings import Settings
+from fedtap.settings import Placement, Settings, UserPath
 
 
 def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -27,9 +27,15 @@ class DataSettings(Settings):
     size: tuple[PositiveInt, PositiveInt] = (48, 48)
     """Height and width to which training images are cropped and padded."""
     holdout: float = Field(default=0.1, ge=0, lt=1)
-    partition: Literal["equal", "dirichlet"] = "equal"
+    partition: Literal["equal", "dirichlet", "classes", "sites"] = "equal"
     alpha: PositiveFloat = 0.5
     """Concentration of the Dirichlet partition; smaller is more uneven."""
+    classes_per_client: PositiveInt = 2
+    imbalance: float = Field(default=0, ge=0, le=5)
+    """The standard deviation of the logarithms of the equal partition's sizes."""
+    sites: Annotated[UserPath | None, Placement] = None
+    """A table that gives each sample's site. If unset, the sites are the root's folders."""
+    site_column: Annotated[str, Placement] = "site"
     augment: AugmentSettings = AugmentSettings()
 
     @classmethod

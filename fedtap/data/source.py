@@ -20,10 +20,10 @@ class Source(ABC):
     """
 
     needs: ClassVar[str] = "label maps"
-    """The kind of scenario that it is for."""
-    depends_on_size: ClassVar[bool] = True
+    """`label maps`, or `classes` if each image has one."""
+    depends_on_size: bool = True
     """Whether `read` looks at `options.size`. If not, one cache entry serves every size."""
-    thread_safe: ClassVar[bool] = True
+    thread_safe: bool = True
     """Whether `read` may run in several threads at once."""
     max_side: int | None = None
     """The cache shrinks samples that have a longer side than this."""
@@ -58,6 +58,19 @@ class Source(ABC):
         Unless this is overridden, every command reads all samples to see whether they changed.
         """
         return ()
+
+    def has(self, sample: str, field: str) -> bool:
+        """Whether a sample has a label. Only sites may lack some."""
+        return True
+
+    @property
+    def lists_files(self) -> bool:
+        return type(self).files is not Source.files
+
+    @property
+    def readers(self) -> list[type]:
+        """The classes whose code decodes it."""
+        return [type(self)]
 
     def origin(self, split: SplitName) -> str:
         """Where a split's ids come from, for messages."""

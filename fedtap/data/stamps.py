@@ -15,13 +15,16 @@ def of_options(source: Source) -> str:
     unused = set(DataSettings.model_fields) - ({"size"} if source.depends_on_size else set())
     options = source.options.model_dump(mode="json", exclude=unused)
     location = split_plugin(source.options.name)[0]
-    return digest(location, type(source).__qualname__, options)
+    return digest(location, [cls.__qualname__ for cls in source.readers], options)
 
 
 def of_files(source: Source, samples: Sequence[str], field: str) -> str:
-    stamps = hashlib.sha256()
+    stamps, seen = hashlib.sha256(), set()
     for sample in samples:
         for path in source.files(sample, [field]):
+            if path in seen:
+                continue
+            seen.add(path)
             try:
                 stat = path.stat()
             except OSError as error:
@@ -35,7 +38,8 @@ def of_files(source: Source, samples: Sequence[str], field: str) -> str:
 
 def of_code(source: Source) -> str:
     """A plug-in's includes the files that its settings name, in case `files` leaves them out."""
-    name, lists_files = source.options.name, type(source).files is not Source.files
+    name, lists_files = source.options.name, source.lists_files
     paths = named_paths(source.options) if is_plugin(name) else ()
     named = [stamp(path) for path in paths if path.is_file() or not lists_files]
-    return digest(code_fingerprint("fedtap.data.cache", [(name, type(source))]), named)
+    parts = list(zip((name, "sites"), source.readers, strict=False))
+    return digest(code_fingerprint("fedtap.data.cache", parts), named)

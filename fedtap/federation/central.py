@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -17,6 +17,7 @@ from fedtap.federation.jobs import (
     CountFlops,
     GetModel,
     GetState,
+    Inherit,
     Park,
     Receive,
     Score,
@@ -24,13 +25,13 @@ from fedtap.federation.jobs import (
     Train,
 )
 from fedtap.federation.tree import map_leaves
+from fedtap.members import Member, learning_rate
 from fedtap.methods.vectors import mean
 from fedtap.models.learner import Batch, Predictor, Trainable
 from fedtap.models.network import seeded
 from fedtap.optimisers import client as client_optimiser
 from fedtap.optimisers.server import step_alone
 from fedtap.problems.base import Problem
-from fedtap.schedule import Member, learning_rate
 
 ENCODER = ""
 """Its key among the tasks' decoders."""
@@ -61,10 +62,13 @@ class CentralExecutor:
         members, answers = [self._problem.members[client] for client in jobs], {}
         with self._problem.computing():
             losses = self._train(members, round) if Train in map(type, jobs.values()) else {}
-            scores = cache(self._score)
+            scores: dict[Any, dict[str, float]] = {}
+            keepers = self._keepers(round) if GetState in map(type, jobs.values()) else {}
             for member, job in zip(members, jobs.values(), strict=True):
                 with blaming(member, round):
-                    if self._owns(member) or isinstance(job, Receive | SetState):
+                    if isinstance(job, GetState):
+                        answers[member.id] = self._state(keepers.get(member.id, ()))
+                    elif self._owns(member) or isinstance(job, Receive | SetState):
                         answers[member.id] = self._do(job, member, round, losses, scores)
         return answers
 
@@ -73,7 +77,13 @@ class CentralExecutor:
             case Train():
                 return Trained(losses[member.id], {}, {})
             case Score(splits, when):
-                return {split: scores(member.task, split, when) for split in splits}
+                predictor, images = self._predictors[member.task], self._problem.scored_on(member)
+                for split in splits:
+                    if (images, split, when) not in scores:
+                        scores[images, split, when] = self._problem.score(
+                            member, predictor, split, when
+                        )
+                return {split: dict(scores[images, split, when]) for split in splits}
             case Receive():  # nothing travels, but the round's step is complete
                 while self._start:
                     name, start = self._start.popitem()
@@ -85,17 +95,12 @@ class CentralExecutor:
                 return factor * flops.count(lambda: self._contribution(member, batch))
             case GetModel():
                 return on_cpu(self._predictors[member.task].network.state_dict())
-            case GetState():  # the encoder goes with the client that joins first
-                is_first = member is min(self._problem.members, key=lambda other: other.first)
-                names = [member.task, *[ENCODER] * is_first]
-                own = {n: [self._parts[n].state(), self._server_moments[n]] for n in names}
-                return map_leaves(Tensor.cpu, own)
             case SetState(states):
                 for name, state in states.items():
                     own, moments = map_leaves(lambda t: t.to(self._device, copy=True), state)
                     self._parts[name].load_state(own)
                     self._server_moments[name] = moments
-            case _ if not isinstance(job, Park):
+            case _ if not isinstance(job, Park | Inherit):
                 raise TypeError(f"central training has no answer to {job}")
         return None
 
@@ -157,9 +162,15 @@ class CentralExecutor:
         pieces = packed.split([tensor.numel() for tensor in shapes])
         return [piece.view_as(tensor) for piece, tensor in zip(pieces, shapes, strict=True)]
 
-    def _score(self, task: str, split: str, when: Any) -> dict[str, float]:
-        member = next(member for member in self._problem.members if member.task == task)
-        return self._problem.score(member, self._predictors[task], split, when)
+    def _keepers(self, round: int) -> dict[int, list[str]]:
+        """In a checkpoint, each task's part goes with one of its clients, as does the encoder."""
+        started = self._problem.schedule.started(round)
+        firsts = {member.task: member.id for member in reversed(started)}
+        return {id: [task, *[ENCODER] * (id == started[0].id)] for task, id in firsts.items()}
+
+    def _state(self, names: Sequence[str]) -> dict[str, Any]:
+        own = {name: [self._parts[name].state(), self._server_moments[name]] for name in names}
+        return map_leaves(Tensor.cpu, own)
 
     @property
     def _statistics(self) -> list[Tensor]:

@@ -37,7 +37,7 @@ class Checkpoints:
     def __init__(self, store: Store, plan: Plan) -> None:
         self._store, self._folder, self._run_id = store, checkpoint_folder(plan), plan.run_id
         self._every = plan.execution.checkpoint_every
-        self._cost = plan.footprint.weights * plan.clients / ASSUMED_WEIGHTS_PER_SECOND
+        self._cost = plan.footprint.weights * plan.participants / ASSUMED_WEIGHTS_PER_SECOND
         self._clients_per_file = max(1, FILE_WEIGHTS // plan.footprint.weights)
         self._since = monotonic()
 
@@ -99,10 +99,10 @@ class Checkpoints:
         return f"{self._folder}/{name}/{SERVER}"
 
     def _client_files(self, name: str, loop: RoundLoop) -> dict[str, list[int]]:
-        started = [member.id for member in loop.problem.members if member.first <= int(name[:8])]
+        started = [member.id for member in loop.problem.schedule.started(int(name[:8]))]
         return {
-            f"{self._folder}/{name}/clients-{first}.safetensors": started[first:][
-                : self._clients_per_file
+            f"{self._folder}/{name}/clients-{first}.safetensors": started[
+                first : first + self._clients_per_file
             ]
             for first in range(0, len(started), self._clients_per_file)
         }

@@ -7,9 +7,10 @@ from functools import cache, partial
 from torch import Tensor
 
 from fedtap.federation.executor import Executor, LocalExecutor
-from fedtap.federation.jobs import ReadUpdate, Receive, Train
+from fedtap.federation.jobs import ReadUpdate, Receive, Together, Train
 from fedtap.methods import messages
 from fedtap.methods.base import Method
+from fedtap.methods.compression import expanded, is_plain
 from fedtap.methods.messages import Message, Remote, Upload
 
 
@@ -25,20 +26,25 @@ class Exchange:
         """Clients keep a downloaded part as their `start`, so it is never the server's memory."""
         copy, jobs = cache(Tensor.clone), {}
         for client, message in downloads.items():
-            parts = {part: message[part] for part in self._method.shares if part in message}
+            parts = {p: t for p, t in message.items() if p in self._method.shares and is_plain(t)}
+            for part in message.keys() - parts.keys():
+                self._sent.pop((client, part), None)
             self._sent |= {(client, p): (weakref.ref(t), t._version) for p, t in parts.items()}
             if isinstance(self._executor, LocalExecutor):
                 message = message | {part: copy(tensor) for part, tensor in parts.items()}
             jobs[client] = Receive(message, ends_round)
         self._executor.run(round, jobs)
 
-    def train(self, round: int, ids: list[int]) -> tuple[dict[int, float], dict[int, Upload]]:
+    def train(self, round: int, together: Together) -> tuple[dict[int, float], dict[int, Upload]]:
         """Each client's loss and upload."""
         sizes = {p: len(self._method.initial[p]) for p in self._method.shares if self._streams}
-        is_large = 4 * sum(sizes.values()) * len(ids) > messages.PIECE_BYTES
-        trained, uploads = self._executor.run(round, dict.fromkeys(ids, Train(is_large))), {}
+        is_large = 4 * sum(sizes.values()) * len(together) > messages.PIECE_BYTES
+        jobs = {id: Train(tasks, is_large) for id, tasks in together.items()}
+        trained, shares, uploads = self._executor.run(round, jobs), self._method.shares, {}
         for client, (_, message, attributes, downloaded) in trained.items():
-            uploads[client] = upload = Upload(message)
+            uploads[client] = upload = Upload(
+                {n: expanded(t) if n in shares else t for n, t in message.items()}
+            )
             vars(upload).update(attributes)
             if is_large:
                 starts = {
@@ -53,7 +59,7 @@ class Exchange:
             len(upload() or ())
 
     def _still_held(self, client: int, part: str) -> Tensor | None:
-        reference, version = self._sent[client, part]
+        reference, version = self._sent.get((client, part), (lambda: None, 0))
         return (
             tensor if (tensor := reference()) is not None and tensor._version == version else None
         )

@@ -10,8 +10,8 @@ import torch
 from fedtap.errors import RunError
 from fedtap.federation.client_store import ClientStore
 from fedtap.federation.jobs import Job
+from fedtap.members import Member
 from fedtap.problems.base import Problem
-from fedtap.schedule import Member
 
 Answer = TypeVar("Answer")
 

@@ -1,19 +1,24 @@
 """Everything that the round loop can ask of a client. A job is data, so it can go to an actor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from hashlib import sha256
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
 from fedtap.federation import flops
-from fedtap.federation.client import Trained, on_cpu
+from fedtap.federation.client import Client, Trained, on_cpu
 from fedtap.federation.client_store import ClientStore
 from fedtap.federation.tree import map_leaves
 from fedtap.methods.messages import Message
 from fedtap.problems.base import Metrics, Scoring
 
 Answer_co = TypeVar("Answer_co", covariant=True)
+Together = dict[int, tuple[int, ...]]
+"""For each participant, all the tasks that its client trains in the round, the oldest first."""
 
 
 class Job(Protocol[Answer_co]):
@@ -29,12 +34,30 @@ class Receive(NamedTuple):
             client.receive(*self)
 
 
+class Inherit(NamedTuple):
+    """Take over the encoder from another of the client's tasks."""
+
+    source: int
+
+    def run(self, store: ClientStore, id: int, round: int) -> None:
+        with store.loaded(self.source, round, keeps=False) as old, store.loaded(id, round) as new:
+            new.inherit(old)
+
+
 class Train(NamedTuple):
+    together: tuple[int, ...]
     leaves_updates: bool = False
 
     def run(self, store: ClientStore, id: int, round: int) -> Trained:
-        with store.loaded(id, round) as client:
-            return client.train(*self)
+        """Whichever of a client's tasks is asked first trains them all."""
+        if id not in store.trained:
+            with ExitStack() as stack:
+                first, *beside = (
+                    stack.enter_context(store.loaded(i, round)) for i in self.together
+                )
+                outcomes = first.train(self.leaves_updates, beside)
+            store.trained.update(zip(self.together, outcomes, strict=True))
+        return store.trained.pop(id)
 
 
 class ReadUpdate(NamedTuple):
@@ -48,32 +71,72 @@ class ReadUpdate(NamedTuple):
         return (trained - state.start[part][where] if less_start else trained).cpu()
 
 
+class Welcome(NamedTuple):
+    """What a client would go through if it took part now."""
+
+    download: Message
+    predecessor: int | None = None
+
+
+@contextmanager
+def _welcomed(store: ClientStore, id: int, round: int, welcome: Welcome | None) -> Iterator[Client]:
+    """The client as it is, or a copy of it that has had this welcome."""
+    with store.loaded(id, round, keeps=welcome is None) as client:
+        if welcome and welcome.predecessor is not None:
+            with store.loaded(welcome.predecessor, round, keeps=False) as old:
+                client.inherit(old)
+        if welcome and welcome.download:
+            client.receive(welcome.download, ends_round=False)
+        yield client
+
+
 class Score(NamedTuple):
     splits: Sequence[str]
     when: Scoring
-    download: Message | None = None
-    """If given, a copy of the client receives this and is scored."""
+    welcome: Welcome | None = None
 
     def run(self, store: ClientStore, id: int, round: int) -> dict[str, Metrics]:
-        with store.loaded(id, round, keeps=not self.download) as client:
-            if self.download:
-                client.receive(self.download, ends_round=False)
-            return client.score(self.splits, self.when)
+        """Clients that hold one global model are scored only once."""
+        with _welcomed(store, id, round, self.welcome) as client:
+            if not self.when.aggregated:
+                return client.score(self.splits, self.when)
+            images = store.problem.scored_on(store.problem.members[id])
+            key = images, tuple(self.splits), self.when, _digest(client.scored.state())
+            if key != store.last_score[0]:
+                store.last_score = key, client.score(self.splits, self.when)
+            return deepcopy(store.last_score[1])
+
+
+def _digest(state: dict[str, Any]) -> bytes:
+    digest = sha256()
+    for name, tensor in {"": state["weights"], **state["buffers"]}.items():
+        if not name.endswith("num_batches_tracked"):
+            digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+    return digest.digest()
 
 
 class CountFlops(NamedTuple):
-    """Of the coming round's training."""
+    """Of the coming round's training. A client's first task answers for all of them."""
+
+    together: tuple[int, ...]
 
     def run(self, store: ClientStore, id: int, round: int) -> float:
-        with store.loaded(id, round, keeps=False) as client:
-            return client.loader.shorten() * flops.count(client.train)
+        if id != self.together[0]:
+            return 0
+        with ExitStack() as stack:
+            first, *beside = (
+                stack.enter_context(store.loaded(i, round, False)) for i in self.together
+            )
+            return first.loader.shorten() * flops.count(lambda: first.train(False, beside))
 
 
 class GetModel(NamedTuple):
     """The weights and buffers of the network that is scored."""
 
+    welcome: Welcome | None = None
+
     def run(self, store: ClientStore, id: int, round: int) -> dict[str, Tensor]:
-        with store.loaded(id, round) as client:
+        with _welcomed(store, id, round, self.welcome) as client:
             return on_cpu(client.scored.network.state_dict())
 
 
@@ -86,11 +149,15 @@ class SetState(NamedTuple):
     state: Any
 
     def run(self, store: ClientStore, id: int, round: int) -> None:
-        store.park(id, map_leaves(torch.clone, self.state))
+        store.park(id, self.state and map_leaves(torch.clone, self.state))
 
 
 class Park(NamedTuple):
-    """Take an absent client off the GPU."""
+    """Take a client off the device until its next round. With nothing private, it is dropped."""
+
+    restored: tuple[str, ...] = ()
+    """The names of what it will then download."""
 
     def run(self, store: ClientStore, id: int, round: int) -> None:
-        store.park(id, store.lasting(id))
+        is_stateless = self.restored and store.has_only(id, self.restored)
+        store.park(id, None if is_stateless else store.lasting(id))

@@ -1,23 +1,29 @@
 """The rows that a run produces, and its summary figures."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from fedtap.config import presence
+from fedtap.members import Member
 from fedtap.methods.base import Observation
+from fedtap.methods.compression import nbytes
 from fedtap.methods.messages import STEP, Message
 from fedtap.problems.base import Problem
 from fedtap.results.schema import PHASES
 from fedtap.results.tables import Row
-from fedtap.schedule import Member
+
+PER_TASK = ("decoder", "head")
+"""How the names begin of what travels for each of a client's tasks. The rest travels once."""
 
 
 class MetricsLog:
     def __init__(self, problem: Problem) -> None:
         self._members, self._rounds = problem.members, problem.scenario.rounds
-        self._stage = problem.stage
+        self._stage, self._last_round = problem.stage, problem.schedule.last_round
+        self._first_tasks: set[int] = set()
+        """Of each client in this round, one id, under which its encoder is counted."""
         self.tables: dict[str, list[Row]] = {"metrics": [], "rounds": [], "prototypes": []}
         self._by_metric: dict[tuple[str, str], dict[int, list[Row]]] = defaultdict(dict)
         self._unused: dict[int, dict[str, int]] = {}
@@ -35,23 +41,39 @@ class MetricsLog:
         """The row of the round in progress."""
         return self.tables["rounds"][-1]
 
-    def open(self, round: int, present: Sequence[Member]) -> None:
+    def open(
+        self, round: int, present: Sequence[Member], together: Mapping[int, Sequence[int]]
+    ) -> None:
         counters = ["seconds", *(f"seconds_{phase}" for phase in PHASES), "bytes_up", "bytes_down"]
         clients = [member.id for member in present]
-        row = {"round": round, "participants": len(clients), "clients": clients, "embeddings": []}
+        self._first_tasks = {tasks[0] for tasks in together.values()}
+        count = len(self._first_tasks)
+        row = {"round": round, "participants": count, "clients": clients, "embeddings": []}
         self.tables["rounds"].append(row | dict.fromkeys(counters, 0))
 
     def count(self, column: str, amount: float) -> None:
         self.current[column] = self.current.get(column, 0) + amount
 
+    def count_uploads(self, sizes: Mapping[int, Mapping[str, int]]) -> None:
+        for id, own in sizes.items():
+            is_first = id in self._first_tasks
+            self.count(
+                "bytes_up",
+                sum(n for name, n in own.items() if is_first or name.startswith(PER_TASK)),
+            )
+
     def note_downloads(self, downloads: dict[int, Message]) -> None:
         """A tensor that replaces an unused one, or an unused step, is counted in its place."""
-        for client, message in downloads.items():
-            unused = self._unused.setdefault(client, {})
-            unused |= {name.removesuffix(STEP): tensor.nbytes for name, tensor in message.items()}
+        for id, message in downloads.items():
+            for name, tensor in message.items():
+                owner = id if name.startswith(PER_TASK) else self._members[id].client
+                self._unused.setdefault(owner, {})[name.removesuffix(STEP)] = nbytes(tensor)
 
-    def count_downloads(self, clients: Iterable[int]) -> None:
-        self.count("bytes_down", sum(sum(self._unused.pop(c, {}).values()) for c in clients))
+    def count_downloads(self, ids: Iterable[int]) -> None:
+        for id in ids:
+            common = self._unused.get(self._members[id].client, {})
+            used = [common.pop(name) for name in list(common) if not name.startswith(PER_TASK)]
+            self.count("bytes_down", sum([*used, *self._unused.pop(id, {}).values()]))
 
     def measure(
         self, client: int, split: str, metrics: dict[str, float], final: bool = False
@@ -78,7 +100,7 @@ class MetricsLog:
     def observe(self, observation: Observation) -> None:
         """Vectors are bulky, so prototypes keep their last, and clients their first and last."""
         round = self.current["round"]
-        is_last = round == max(member.last for member in self._members)
+        is_last = round == self._last_round
         self.tables["prototypes"] += [
             row | {"round": round, "vector": row["vector"].tolist() if is_last else None}
             for row in observation.prototypes

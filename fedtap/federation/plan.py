@@ -1,5 +1,6 @@
 """A checked scenario with its identity: all that an actor needs to take part in a run."""
 
+import math
 import sys
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -71,7 +72,23 @@ class Plan:
 
     @property
     def clients(self) -> int:
-        return len(self.config["tasks"]) * self.config["clients_per_task"]
+        """One with several tasks counts once for each."""
+        is_sites, usual = (
+            self.config["data"]["partition"] == "sites",
+            self.config["clients_per_task"],
+        )
+        tasks = self.config["tasks"].values()
+        return sum(len(task["names"]) if is_sites else task["count"] or usual for task in tasks)
+
+    @property
+    def participants(self) -> int:
+        """About the most in one round."""
+        drawn = self.config["clients_per_round"]
+        return (
+            min(self.clients, math.ceil(drawn * self.clients if drawn < 1 else drawn))
+            if drawn
+            else self.clients
+        )
 
     @property
     def execution(self) -> ExecutionSettings:

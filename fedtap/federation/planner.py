@@ -25,9 +25,14 @@ from fedtap.provenance.ingredients import Ingredients, subject
 from fedtap.provenance.settings import name_keys
 
 
-def problem_of(scenario: Scenario) -> Problem:
-    """Without its data."""
-    return scenario.problem_class(scenario)
+def problem_of(scenario: Scenario, class_names: Sequence[str] = ()) -> Problem:
+    """Without its data. A classifier that is not given its classes lists them from the files."""
+    problem = scenario.problem_class
+    return (
+        problem(scenario, class_names)
+        if scenario.problem_kind == "classification"
+        else problem(scenario)
+    )
 
 
 class Planner:
@@ -38,6 +43,7 @@ class Planner:
         self._datasets: dict[str, Dataset] = {}
         self._fields: dict[Dataset, Ingredients] = {}
         self._profiles: dict[str, Profile] = {}
+        self._class_names: dict[str, Sequence[str]] = {}
         self._content = lru_cache(None)(files.content)
 
     def plan(self, scenario: Scenario) -> Plan:
@@ -56,7 +62,9 @@ class Planner:
         )
 
     def problem(self, scenario: Scenario) -> Problem:
-        problem, name = problem_of(scenario), scenario.data.name
+        name, data = scenario.data.name, repr(scenario.data)
+        problem = problem_of(scenario, self._class_names.get(data, ()))
+        self._class_names[data] = problem.class_names
         key = repr((scenario.data, problem.fields, code_fingerprint(CORE, [(name, SOURCES[name])])))
         if key not in self._datasets:
             self._datasets[key] = cache.prepare(scenario.source, problem.fields, self._caching)
@@ -66,7 +74,9 @@ class Planner:
     def try_out(self, problem: Problem, largest: Sequence[int] = (0, 0)) -> Profile:
         """Raises an `InputError` if the method or the network cannot work."""
         (method := problem.method()).check()
+        problem.schedule.check()
         _check_server_optimiser(method)
+        _check_several_tasks(problem, method)
         key = repr((problem.profile_key, largest, [t.outputs for t in problem.tasks.values()]))
         if key not in self._profiles:
             self._profiles[key] = problem.profile(largest)
@@ -115,7 +125,7 @@ class Planner:
 
 def open_plan(plan: Plan) -> Problem:
     """The plan's problem in this process, with the data that was planned."""
-    problem = problem_of(plan.scenario())
+    problem = problem_of(plan.scenario(), plan.class_names)
     problem.dataset = cache.reopen(problem.scenario.source, problem.fields, plan.cache_key)
     if problem.dataset.fingerprint != plan.data_fingerprint:
         raise RunError("a node has other data than the command that planned this run; copy it anew")
@@ -136,6 +146,20 @@ def _check_server_optimiser(method: Method) -> None:
         raise InputError(
             f"server.optimizer={server.optimizer}: {cls.__name__} does not use it. In its "
             "`aggregate`, pass each merged update through self.optimise(part, update)."
+        )
+
+
+def _check_several_tasks(problem: Problem, method: Method) -> None:
+    """A client's tasks have only the plain network's encoder in common, and one training loop."""
+    cls = type(method)
+    fits = cls.build is Method.build and set(method.shares) <= {"encoder", "decoder"}
+    if problem.schedule.has_several_tasks and not (
+        fits and (cls.train is Method.train or "decoder" not in method.shares)
+    ):
+        twice = next(member for member in problem.members if member.client != member.id)
+        raise InputError(
+            f"method.name={problem.scenario.method.name}: it cannot train a client with several "
+            f"tasks, as {twice.name} is. List that name under one task alone, in tasks.NAME.names."
         )
 
 

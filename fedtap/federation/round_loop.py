@@ -2,37 +2,33 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from time import perf_counter
 from typing import Any
 
 from fedtap.federation import flops
+from fedtap.federation.aggregator import Aggregator, Downloads
 from fedtap.federation.exchange import Exchange
 from fedtap.federation.executor import Executor
-from fedtap.federation.jobs import CountFlops, Park, Score
+from fedtap.federation.jobs import CountFlops, Inherit, Park, Together
 from fedtap.federation.metrics_log import MetricsLog
+from fedtap.federation.scorer import OnFinal, Scorer
+from fedtap.members import Member
 from fedtap.methods.base import Method
 from fedtap.methods.messages import Message, Upload
 from fedtap.models.network import forget_initial_encoder, seeded
-from fedtap.problems.base import Problem, Scoring
-from fedtap.schedule import Member
-
-Downloads = dict[int, Message]
-LASTING = "state", "server_moments", "last_weights"
-"""The attributes of the server's method that are checkpointed."""
+from fedtap.problems.base import Problem
 
 
 class RoundLoop:
-    def __init__(
-        self, problem: Problem, executor: Executor, on_final: Callable[[int, int], None]
-    ) -> None:
-        """`on_final` gets a client and the round, while the client holds its final model."""
-        self.problem, self.executor, self._on_final = problem, executor, on_final
+    def __init__(self, problem: Problem, executor: Executor, on_final: OnFinal) -> None:
+        self.problem, self.executor = problem, executor
         self.method = problem.method()
         self.log = MetricsLog(problem)
         self.round = 0
         """The last one played."""
+        self._schedule, self._aggregator = problem.schedule, Aggregator(self.method)
         self._exchange = Exchange(self.method, executor)
+        self._scorer = Scorer(problem, executor, self.log, self._welcome, on_final)
 
     def prepare(self) -> None:
         with self._seeded("prepare"):
@@ -42,51 +38,72 @@ class RoundLoop:
     def play(self) -> None:
         """In a round with nobody in it, nothing happens but its row."""
         self.round += 1
-        present = [member for member in self.problem.members if member.takes_part(self.round)]
-        self.log.open(self.round, present)
-        if present:
-            self._open(present)
-            uploads = self._train(present)
-            self._score(present, aggregated=False)
-            self._aggregate(uploads)
-            self._score(present, aggregated=True)
-        if self.round < self.problem.scenario.rounds:
-            leaving = [member for member in present if member.goes_away_after(self.round)]
-            for client, score in self._score_as_returners(leaving, welcomed=True).items():
-                self.log.measure(client, "test", {"leave_score": score})
-            self.executor.run(self.round, {member.id: Park() for member in leaving})
-        else:
-            gone = [member for member in self.problem.members if member.last < self.round]
-            self.log.rejoin(self._score_as_returners(gone, welcomed=True))
+        participants = self._schedule.participants(self.round)
+        together = _by_client(participants)
+        self.log.open(self.round, participants, together)
+        if participants:
+            self._open(participants)
+            uploads = self._train(together)
+            self._score(together, aggregated=False)
+            self._aggregate(uploads, together)
+            self._score(together, aggregated=True)
+        is_last = self.round == self.problem.scenario.rounds
+        with self.timed("evaluate"):
+            (self._scorer.score_the_gone if is_last else self._scorer.score_leavers)(self.round)
+        if not is_last:
+            self._park(participants)
 
-    def _open(self, present: list[Member]) -> None:
-        ids = [member.id for member in present]
-        arrivals = [member.id for member in present if not member.takes_part(self.round - 1)]
-        downloads = self._serve("open", lambda method: method.open_round(self.round, ids, arrivals))
-        self._deliver({client: message for client, message in downloads.items() if message}, False)
+    def _open(self, participants: list[Member]) -> None:
+        ids, before = [member.id for member in participants], self._ids_in(self.round - 1)
+        sources = {m.id: self._schedule.predecessor(m, self.round - 1) for m in participants}
+        self.executor.run(self.round, {i: Inherit(s) for i, s in sources.items() if s is not None})
+        downloads = self._serve("open", lambda m: self._aggregator.open(m, self.round, ids, before))
+        self._deliver({id: message for id, message in downloads.items() if message}, False)
         self.log.count_downloads(ids)
-        returners = [member for member in present if member.returns_in(self.round)]
-        self.log.rejoin(self._score_as_returners(returners, welcomed=False))
+        with self.timed("evaluate"):
+            self._scorer.score_returners(self.round)
 
-    def _train(self, present: list[Member]) -> dict[int, Upload]:
-        ids = [member.id for member in present]
+    def _train(self, together: Together) -> dict[int, Upload]:
         if self.problem.scenario.eval.flops:
-            counts = self.executor.run(self.round, dict.fromkeys(ids, CountFlops()))
-            self.log.count("flops", sum(counts.values()))
+            jobs = {id: CountFlops(tasks) for id, tasks in together.items()}
+            self.log.count("flops", sum(self.executor.run(self.round, jobs).values()))
         with self.timed("train"):
-            losses, uploads = self._exchange.train(self.round, ids)
-        for client, loss in losses.items():
-            self.log.measure(client, "train", {"loss": loss})
-        self.log.count("bytes_up", sum(upload.nbytes for upload in uploads.values()))
+            losses, uploads = self._exchange.train(self.round, together)
+        for id, loss in losses.items():
+            self.log.measure(id, "train", {"loss": loss})
+        self.log.count_uploads({id: upload.sizes for id, upload in uploads.items()})
         return uploads
 
-    def _aggregate(self, uploads: dict[int, Upload]) -> None:
-        self.method.arrived, ids = uploads, list(uploads)
-        self.method.last_weights |= {client: uploads[client].weight for client in ids}
-        downloads = self._serve("aggregate", lambda m: m.aggregate(self.round, dict(uploads)))
+    def _score(self, together: Together, aggregated: bool) -> None:
+        with self.timed("evaluate"):
+            self._scorer.score(self.round, set(together), aggregated)
+
+    def _aggregate(self, uploads: dict[int, Upload], together: Together) -> None:
+        aggregator, ids = self._aggregator, list(uploads)
+        with self.timed("aggregate"):
+            aggregator.take(uploads, (tasks[0] for tasks in together.values()))
+        downloads = self._serve("aggregate", lambda m: aggregator.aggregate(m, self.round, ids))
+        self.method.arrived = {}
         self._exchange.release(uploads)
         self.log.observe(self.method.observation)
-        self._deliver({client: downloads.get(client, {}) for client in ids}, True)
+        self._deliver(downloads, True)
+
+    def _park(self, participants: list[Member]) -> None:
+        if self._schedule.is_sampled:
+            staying, restores = self._ids_in(self.round + 1), self._aggregator.restores
+            with self._seeded("welcome"):
+                jobs = {m.id: Park(restores(m.id)) for m in participants if m.id not in staying}
+        else:
+            jobs = {m.id: Park() for m in participants if m.goes_away_after(self.round)}
+        with self.timed("download"):
+            self.executor.run(self.round, jobs)
+
+    def _welcome(self, id: int) -> Message:
+        with self._seeded("welcome"):
+            return self._aggregator.welcome(id)
+
+    def _ids_in(self, round: int) -> set[int]:
+        return {member.id for member in self._schedule.participants(round)}
 
     def _serve(self, purpose: str, step: Callable[[Method], Downloads]) -> Downloads:
         if self.problem.scenario.eval.flops:
@@ -100,41 +117,12 @@ class RoundLoop:
         with self.timed("download"):
             self._exchange.deliver(self.round, downloads, ends_round)
 
-    def _score(self, present: list[Member], aggregated: bool) -> None:
-        problem, round, log = self.problem, self.round, self.log
-        due = {member.id: problem.scoring(member, round, aggregated) for member in present}
-        jobs = {client: Score(problem.splits, when) for client, when in due.items() if when}
-        with self.timed("evaluate"):
-            for client, splits in self.executor.run(round, jobs).items():
-                final = jobs[client].when.final
-                for split, metrics in splits.items():
-                    if final:
-                        metrics |= problem.derive(metrics, partial(log.values, client, split))
-                    log.measure(client, split, metrics, final)
-                if round == problem.members[client].last and "score" in splits["test"]:
-                    self._on_final(client, round)
-
-    def _score_as_returners(self, members: list[Member], welcomed: bool) -> dict[int, float]:
-        """If they are yet to be `welcomed`, that is tried on a copy, and its bytes do not count."""
-        with self.timed("evaluate"), self._seeded("welcome"):
-            jobs = {}
-            for member in members:
-                left = max(last for _, last in member.ranges if last <= self.round - (not welcomed))
-                download = self.method.welcome(member.id) if welcomed else None
-                jobs[member.id] = Score(["test"], Scoring(left, left == member.last), download)
-            scores = self.executor.run(self.round, jobs)
-        return {client: splits["test"]["score"] for client, splits in scores.items()}
-
     def state(self) -> list[Any]:
-        return [
-            self.round,
-            {name: getattr(self.method, name) for name in LASTING},
-            self.log.state(),
-        ]
+        return [self.round, self._aggregator.state(), self.log.state()]
 
     def load_state(self, state: list[Any]) -> None:
-        self.round, lasting, log = state
-        vars(self.method).update(lasting)
+        self.round, aggregator, log = state
+        self._aggregator.load_state(aggregator)
         self.log.load_state(log)
 
     @contextmanager
@@ -147,3 +135,10 @@ class RoundLoop:
 
     def _seeded(self, purpose: str) -> Any:
         return seeded(self.problem.scenario.seed, f"server {purpose}", self.round)
+
+
+def _by_client(participants: list[Member]) -> Together:
+    tasks: dict[int, list[int]] = {}
+    for member in sorted(participants, key=lambda member: member.first):
+        tasks.setdefault(member.client, []).append(member.id)
+    return {member.id: tuple(tasks[member.client]) for member in participants}

@@ -12,7 +12,6 @@ from fedtap.errors import ClientsLost, InputError, RunError, StoreError
 from fedtap.federation.central import CentralExecutor
 from fedtap.federation.checkpoint import Checkpoints
 from fedtap.federation.executor import Executor, LocalExecutor
-from fedtap.federation.jobs import GetModel
 from fedtap.federation.metrics_log import by_task
 from fedtap.federation.plan import Plan
 from fedtap.federation.planner import open_plan
@@ -46,9 +45,7 @@ def play(
         try:
             with torch_threads(plan):
                 executor = start_executor(plan)
-                loop = RoundLoop(
-                    open_plan(plan), executor, partial(_keep_model, plan, store, executor)
-                )
+                loop = RoundLoop(open_plan(plan), executor, partial(_keep_model, plan, store))
                 yield from _advance(loop, checkpoints)
         except Stop as reason:
             if reason.resumable and loop:
@@ -95,9 +92,9 @@ def _advance(loop: RoundLoop, checkpoints: Checkpoints) -> Iterator[Progress]:
         raise RunError("server.optimizer did nothing, since the method never called self.optimise")
 
 
-def _keep_model(plan: Plan, store: Store, executor: Executor, client: int, round: int) -> None:
+def _keep_model(plan: Plan, store: Store, client: int, fetch: Callable[[], dict]) -> None:
     if plan.saves_models:
-        save_model(store, plan, client, executor.run(round, {client: GetModel()})[client])
+        save_model(store, plan, client, fetch())
 
 
 def _progress(loop: RoundLoop) -> Progress:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from fedtap.results.seal import is_intact
 from fedtap.results.store import Store
 
 FORMAT_VERSION = 2
+FILE = re.compile(r"client-\d+\.safetensors")
 RETIRED_KEYS = {
     *("spectral_power", "encoder_gain", "projection", "kin", "recall", "ridge", "apply_to"),
     *("rejoin", "noise", "temperature", "sparsity_sign", "alignment", "prune_idle", "patience"),
@@ -45,8 +47,12 @@ def save_model(store: Store, plan: Plan, client: int, weights: dict[str, Tensor]
 
 def changed_models(store: Store, plan: Plan) -> list[str]:
     """One that is missing was never saved, or was deleted to make room."""
-    names = (model_file(plan.run_id, client) for client in range(plan.clients))
-    return [name for name in names if _is_changed(store, name)]
+    return [name for name in saved_models(store, plan) if not is_intact(store.read(name))]
+
+
+def saved_models(store: Store, plan: Plan) -> list[str]:
+    folder = f"models/{plan.run_id}"
+    return [f"{folder}/{name}" for name in sorted(store.names(folder)) if FILE.fullmatch(name)]
 
 
 def _is_changed(store: Store, name: str) -> bool:
@@ -76,16 +82,16 @@ def read_model(store: Store, name: str) -> tuple[dict[str, Tensor], dict[str, An
 class Model(nn.Module):
     """A trained client's network, with the preprocessing that it was scored with."""
 
-    def __init__(self, scenario: Scenario, client: int) -> None:
+    def __init__(self, scenario: Scenario, client: int, classes: Sequence[str] = ()) -> None:
         super().__init__()
-        problem = problem_of(scenario)
+        problem = problem_of(scenario, classes)
         self.task_name = problem.members[client].task
         self.task, self.size = problem.tasks[self.task_name], scenario.data.size
         self.network, self._predict = (
             problem.method().initial_network(self.task_name),
             problem.predict,
         )
-        self.classes: list[str] = []
+        self.classes = list(classes)
         """The names of a classifier's outputs."""
 
     @torch.no_grad()
@@ -113,9 +119,10 @@ def load_model(path: str | os.PathLike[str], plugins: Sequence[str] = ()) -> Mod
     if needed:
         raise InputError(f"{path} needs code of your own. If you trust it, pass plugins={needed}.")
     _drop_retired_keys(config)
-    model = Model(Scenario.parse(without_weights(config)), about["client"])
+    model = Model(
+        Scenario.parse(without_weights(config)), about["client"], about.get("classes", ())
+    )
     model.network.load_state_dict(weights)
-    model.classes = about.get("classes", [])
     return model.eval()
 
 
@@ -123,6 +130,8 @@ def _drop_retired_keys(config: dict[str, Any]) -> None:
     """Earlier releases stored keys that have since moved or gone. None of them shapes a network."""
     config.get("stages", {}).pop("epochs", None)
     method = config["method"]
-    known = options_of("method", method["name"], "stages" in config).model_fields
+    known = options_of(
+        "method", method["name"], "stages" in config, config["data"]["name"]
+    ).model_fields
     for key in RETIRED_KEYS - known.keys():
         method.pop(key, None)

@@ -22,6 +22,12 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return function(tree)
 
 
+def tensors_in(tree: Any) -> list[Tensor]:
+    leaves: list[Any] = []
+    map_leaves(leaves.append, tree)
+    return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+
+
 def save(store: Store, name: str, tree: Any) -> None:
     """As a safetensors file in which one tensor is JSON that says where the others belong."""
     tensors: dict[str, Tensor] = {}

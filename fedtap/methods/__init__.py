@@ -20,6 +20,7 @@ METHODS: "Registry[Method]" = Registry(
         "fedavg-encoder": "fedtap.methods.fedavg:FedAvgEncoder",
         "fedprox": "fedtap.methods.fedprox:FedProx",
         "fednova": "fedtap.methods.fednova:FedNova",
+        "scaffold": "fedtap.methods.scaffold:Scaffold",
         "ditto": "fedtap.methods.ditto:Ditto",
         "mocha": "fedtap.methods.mocha:MOCHA",
         "matfl": "fedtap.methods.matfl:MaTFL",

@@ -1,5 +1,6 @@
 """The interface of a federated method."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -47,6 +48,8 @@ class Federation:
     """The server's images of the classes in a mask, as this network takes them."""
     is_due: Callable[[int, int], bool] = lambda client, round: True
     """Whether a client is meant to take part in a round. One that drops out of it still is."""
+    client_of: Callable[[int], int] = lambda id: id
+    """A client with several tasks has an id for each. This gives the lowest of them."""
     train: TrainSettings = field(default_factory=TrainSettings)
     server: ServerSettings = field(default_factory=ServerSettings)
 
@@ -111,7 +114,7 @@ class Method:
     resets_optimizer: ClassVar[bool] = False
     """What `train.reset_optimizer` is if it is unset."""
     needs: ClassVar[str | None] = None
-    """`stages` or `label maps`, if it cannot do without them."""
+    """`stages`, `one stage` or `label maps`, if it cannot do without them."""
     pooled: ClassVar[bool] = False
     """Whether, instead of all this, clients pool their data and train one model together."""
 
@@ -160,8 +163,15 @@ class Method:
         return {}
 
     def data_shares(self, uploads: Uploads) -> list[float]:
-        """Each of these clients' part of the images that they trained on."""
-        weights = [self.last_weights.get(client, 1) for client in uploads]
+        """Each of these clients' part of the images that they trained on.
+
+        One that is there with several of its tasks counts once.
+        """
+        clients = list(map(self.federation.client_of, uploads))
+        tasks = Counter(clients)
+        weights = [
+            self.last_weights.get(id, 1) / tasks[c] for id, c in zip(uploads, clients, strict=True)
+        ]
         return np.divide(weights, sum(weights)).tolist()
 
     def average(self, name: str, uploads: Uploads) -> Tensor:
@@ -188,7 +198,8 @@ class Method:
         If there are several copies of the part, say whose this is: each `owner` has its own
         momentum. If the update is merged from only some `clients`, name them.
         """
-        lengths = [self.arrived[c].length for c in clients or self.arrived if c in self.arrived]
+        ids = [id for id in clients or self.arrived if id in self.arrived]
+        lengths = [*{self.federation.client_of(id): self.arrived[id].length for id in ids}.values()]
         moments = self.server_moments.setdefault(f"{part} of {owner}", {})
         return server.step(self.federation.server, update, moments, self.initial, part, lengths)
 

@@ -6,5 +6,5 @@ from fedtap.methods.base import Method
 class Central(Method):
     """One encoder, with a decoder and a head per task, trained on the pooled data."""
 
-    needs = "label maps"
+    needs = "one stage"
     pooled = True

@@ -59,7 +59,10 @@ def cross_attention(updates: Sequence[Tensor], tensors: Sequence[slice]) -> list
 
 
 class FedHCA2(Personalised):
-    """Clients train plainly and stay personalised."""
+    """Clients train plainly and stay personalised.
+
+    One with several tasks counts once among the encoders, and once per task among the decoders.
+    """
 
     class Options(Personalised.Options):
         c: NonNegativeFloat = 0.4
@@ -82,38 +85,57 @@ class FedHCA2(Personalised):
 
     def aggregate(self, round: int, uploads: Uploads) -> dict[int, Message]:
         self._learn(round, uploads)
-        encoders, decoders = ([up[part] for up in uploads.values()] for part in self.shares)
+        ids_of: dict[int, list[int]] = {}
+        for id in uploads:
+            ids_of.setdefault(self.federation.client_of(id), []).append(id)
+        encoders = [uploads[ids[0]]["encoder"] for ids in ids_of.values()]
         averse = combine(conflict_averse(gram(encoders), self.options.c), encoders)
+        decoders = [upload["decoder"] for upload in uploads.values()]
         tensors = list(self.initial.layout("decoder").values())
         attended = dict(zip(uploads, cross_attention(decoders, tensors), strict=True))
         self.state["previous"].update(round=round, averse=averse, attended=attended)
 
-        tasks, downloads = self.federation.client_tasks, {}
-        for task in dict.fromkeys(tasks[client] for client in uploads):
-            members = [client for client in uploads if tasks[client] == task]
-            common = self.average("encoder", {client: uploads[client] for client in members})
-            for client in members:
-                alpha, *betas = self.state["hyper"][client].tolist()
-                encoder = self.optimise("encoder", common.add(averse, alpha=alpha), client, members)
-                decoder = uploads[client]["decoder"].clone()
-                for where, beta in zip(self._layers, betas, strict=True):
-                    decoder[where].add_(attended[client][where], alpha=beta)
-                decoder = self.optimise("decoder", decoder, client)
+        alike: dict[tuple[str, ...], list[int]] = {}
+        for client, ids in ids_of.items():
+            alike.setdefault(tuple(self.federation.client_tasks[id] for id in ids), []).append(
+                client
+            )
+        downloads = {}
+        for clients in alike.values():
+            firsts = [ids_of[client][0] for client in clients]
+            common = self.average("encoder", {id: uploads[id] for id in firsts})
+            for client in clients:
+                alpha = float(self.state["hyper"][client, 0])
+                encoder = self.optimise("encoder", common.add(averse, alpha=alpha), client, firsts)
                 self.state["offsets"][client].add_(encoder)
-                downloads[client] = {"encoder" + STEP: encoder, "decoder" + STEP: decoder}
+                for id in ids_of[client]:
+                    decoder = self._decoder_step(id, uploads[id]["decoder"], attended[id])
+                    downloads[id] = {"encoder" + STEP: encoder, "decoder" + STEP: decoder}
         return downloads
+
+    def _decoder_step(self, id: int, update: Tensor, attended: Tensor) -> Tensor:
+        step = update.clone()
+        for where, beta in zip(self._layers, self.state["hyper"][id, 1:].tolist(), strict=True):
+            step[where].add_(attended[where], alpha=beta)
+        return self.optimise("decoder", step, id)
 
     def _learn(self, round: int, uploads: Uploads) -> None:
         """One SGD step, with the negated new update as the gradient of the last aggregation."""
         previous = self.state["previous"]
-        for client, upload in uploads.items():
-            if previous["round"] == round - 1 and client in previous["attended"]:
-                attended = previous["attended"][client]
-                agreement = [dot(previous["averse"], upload["encoder"])]
-                agreement += [dot(attended[at], upload["decoder"][at]) for at in self._layers]
-                weights, momentum = self.state["hyper"][client], self.state["momentum"][client]
-                momentum.mul_(MOMENTUM).add_(WEIGHT_DECAY * weights - weights.new_tensor(agreement))
-                weights.sub_(momentum, alpha=self.options.hyper_lr).clamp_(0, 1)
+        agreements: dict[tuple[int, int], float] = {}
+        for id, upload in uploads.items():
+            if previous["round"] == round - 1 and id in previous["attended"]:
+                client, attended = self.federation.client_of(id), previous["attended"][id]
+                agreements[client, 0] = dot(previous["averse"], upload["encoder"])
+                for layer, at in enumerate(self._layers, 1):
+                    agreements[id, layer] = dot(attended[at], upload["decoder"][at])
+        if agreements:
+            where, hyper = tuple(torch.tensor([*agreements]).T), self.state["hyper"]
+            gradient = WEIGHT_DECAY * hyper[where] - hyper.new_tensor([*agreements.values()])
+            self.state["momentum"][where] = step = (
+                MOMENTUM * self.state["momentum"][where] + gradient
+            )
+            hyper[where] = (hyper[where] - self.options.hyper_lr * step).clamp(0, 1)
         previous.update(averse=None, attended={})  # freed before their successors are made
 
     @cached_property

@@ -47,6 +47,10 @@ class Upload(UserDict[str, Tensor]):
     """Of each shared part's batch norm, where the method shares them and training changes them."""
     length: float = 0
     """Of the encoder's update, where the server's optimiser needs it."""
+    head: Tensor | None = None
+    """The trained head, with `server.average_heads`."""
+    sizes: Mapping[str, int] = {}
+    """The bytes of all this as it was sent, by name."""
     remote: Remote | None = None
 
     @cached_property
@@ -55,12 +59,6 @@ class Upload(UserDict[str, Tensor]):
         assert self.remote
         (client, sizes, _, read), self.remote = self.remote, None
         return {part: read([client], part, slice(None), True)[0] for part in sizes}
-
-    @property
-    def nbytes(self) -> int:
-        tensors = [*self.statistics.values(), *(() if self.remote else self.values())]
-        left = 4 * sum(self.remote.sizes.values()) if self.remote else 0
-        return left + sum(tensor.nbytes for tensor in tensors)
 
     def leave_at(self, remote: Remote) -> None:
         self.remote = remote

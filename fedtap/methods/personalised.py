@@ -24,7 +24,7 @@ class Personalised(Method):
 
     def offsets(self, clients: Iterable[int]) -> list[Tensor]:
         """Change them in place."""
-        return [self.state["offsets"][client] for client in clients]
+        return [self.state["offsets"][self.federation.client_of(client)] for client in clients]
 
     def follow(self, uploads: Uploads) -> None:
         """Move each offset as local training has moved the encoder."""
@@ -50,11 +50,12 @@ class Personalised(Method):
         self, round: int, participants: Sequence[int], arrivals: Sequence[int]
     ) -> dict[int, Message]:
         known, initial = self.state["offsets"], self.initial["encoder"]
-        newcomers = [client for client in arrivals if client not in known]
+        clients = dict.fromkeys(map(self.federation.client_of, participants))
+        newcomers = [id for id in arrivals if self.federation.client_of(id) not in known]
         if not newcomers:
             return {}
-        others = self.offsets([client for client in participants if client in known] or known)
+        others = self.offsets([client for client in clients if client in known] or known)
         offset = mean(others) if others else torch.zeros_like(initial)
-        known.update({client: offset.clone() for client in newcomers})
+        known.update({self.federation.client_of(id): offset.clone() for id in newcomers})
         offset += initial
         return {client: {"encoder": offset} for client in newcomers}

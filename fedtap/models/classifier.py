@@ -1,4 +1,4 @@
-"""Networks for class-incremental learning. Their `decoder` is the full-width classifier."""
+"""Networks for classification. Their `decoder` is the full-width classifier."""
 
 from collections.abc import Callable
 from functools import cached_property

@@ -2,7 +2,10 @@
 
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
+
+from fedtap.errors import InputError
 
 
 class Encoder(nn.Module):
@@ -28,6 +31,28 @@ class SmallEncoder(Encoder):
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features[1:]
+
+
+class LeNet(Encoder):
+    """Two 5×5 convolutions and two linear layers (LeCun et al., 1998). Its one map is 1×1."""
+
+    def __init__(self, channels: int, size: tuple[int, int]) -> None:
+        super().__init__()
+        height, width = (((side - 4) // 2 - 4) // 2 for side in size)
+        if min(height, width) < 1:
+            raise InputError(f"data.size={list(size)}: LeNet needs at least 16×16 pixels")
+        self.channels, self.strides = [84], [max(size)]
+        self._read = slice(None) if channels == 3 else slice(1, 2)
+        # ReLU commutes with max pooling, and has a quarter of the work after it.
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(channels, 6, 5), nn.MaxPool2d(2), nn.ReLU()),
+            *(nn.Conv2d(6, 16, 5), nn.MaxPool2d(2), nn.ReLU(), nn.Flatten()),
+            *(nn.Linear(16 * height * width, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU()),
+        )
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        read = images[:, self._read].contiguous(memory_format=torch.channels_last)
+        return [self.layers(read)[..., None, None]]
 
 
 def _layer(inputs: int, outputs: int, stride: int) -> nn.Module:

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from fedtap.garbage import return_freed_memory
 from fedtap.models.decoder import Decoder, Head, resize, task_vector
-from fedtap.models.encoder import Encoder, SmallEncoder
-from fedtap.models.settings import SMALL, ModelSettings
+from fedtap.models.encoder import Encoder, LeNet, SmallEncoder
+from fedtap.models.settings import BUILT_IN, LENETS, ModelSettings
 from fedtap.seeding import derive_seed
 
 
@@ -43,9 +43,14 @@ class Network(nn.Module):
         if size != (height, width):
             images = F.pad(images, (0, size[1] - width, 0, size[0] - height))
         features = self.encode(images)
+        return Output(self.decode(features, (height, width)), features)
+
+    def decode(self, features: list[Tensor], size: tuple[int, int]) -> Tensor:
+        """The prediction for images of this size, from the encoder's maps."""
         # A 1×1 convolution commutes with bilinear upsampling, and is cheaper before it.
-        prediction = resize(self.head(self.decoder(features, self.condition(features))), size)
-        return Output(prediction[..., :height, :width].float(), features)
+        prediction = self.head(self.decoder(features, self.condition(features)))
+        prediction = resize(prediction, padded_size(size, self.encoder.strides[-1]))
+        return prediction[..., : size[0], : size[1]].float()
 
     def encode(self, images: Any) -> list[Tensor]:
         return self.encoder(images)
@@ -90,9 +95,9 @@ def initial_network(
 @lru_cache(maxsize=1)
 def initial_encoder(name: str, pretrained: bool, size: tuple[int, int], seed: int) -> Encoder:
     """Shared between callers: copy it before training it."""
-    if name == SMALL:
+    if name in BUILT_IN:
         with seeded(seed, "encoder"):
-            return SmallEncoder()
+            return LeNet(LENETS[name], size) if name in LENETS else SmallEncoder()
     from fedtap.models.timm_encoder import TimmEncoder  # importing timm takes seconds
 
     with seeded(seed, "encoder"):

@@ -5,21 +5,24 @@ from pydantic import PositiveInt
 from fedtap.settings import Settings
 
 SMALL = "small"
-"""The built-in encoder. Every other name is timm's."""
+LENETS = {"lenet": 3, "lenet-grey": 1}
+"""With the channels that each reads."""
+BUILT_IN = (SMALL, *LENETS)
+"""Every other encoder is timm's."""
 
 
 class EncoderSettings(Settings):
     encoder: str = SMALL
     pretrained: bool = True
-    """Whether a timm encoder starts from its published weights. `small` has none."""
+    """Whether a timm encoder starts from its published weights."""
 
     @property
     def has_weights(self) -> bool:
-        return self.pretrained and self.encoder != SMALL
+        return self.pretrained and self.encoder not in BUILT_IN
 
     def idle(self) -> dict[str, str]:
-        reason = f"it does nothing for the encoder `{SMALL}`, which has no published weights"
-        return {"pretrained": reason} if self.encoder == SMALL else {}
+        reason = f"it does nothing for the encoder `{self.encoder}`, which has no published weights"
+        return {"pretrained": reason} if self.encoder in BUILT_IN else {}
 
 
 class ModelSettings(EncoderSettings):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from fedtap.errors import InputError
 from fedtap.models.encoder import Encoder
-from fedtap.models.settings import SMALL
+from fedtap.models.settings import BUILT_IN
 
 ANY_SIZE: dict[str, dict[str, Any]] = {
     "swin_transformer": {"strict_img_size": False, "always_partition": True},
@@ -70,7 +70,7 @@ def _per_channel(values: tuple[float, ...]) -> Tensor:
 def creating(name: str) -> Iterator[None]:
     """Blames `model.encoder` if timm lacks this model, or fails to build it inside."""
     if ":" not in name and not timm.is_model(name):
-        known = [SMALL, *timm.list_models(), *timm.list_pretrained()]
+        known = [*BUILT_IN, *timm.list_models(), *timm.list_pretrained()]
         nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
         raise InputError(f"model.encoder={name}: timm has no such model. Did you mean {nearest}?")
     try:

@@ -62,6 +62,8 @@ class ServerSettings(Settings):
     """Whether the encoder's step is made as long as a typical update."""
     private: bool = True
     """Whether clients whiten the round's step of the parts that they do not share."""
+    average_heads: bool = False
+    """Whether the clients of a task have one head in common, whatever the method."""
 
     @property
     def rate(self) -> float:

@@ -1,7 +1,7 @@
 """What the round loop and the clients ask of a problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -11,13 +11,14 @@ from torch import Tensor
 from fedtap.config.scenario import Scenario
 from fedtap.data.dataset import Dataset
 from fedtap.errors import InputError
+from fedtap.members import Member
 from fedtap.methods.base import Federation, Method
 from fedtap.models.learner import Batch, Predictor
 from fedtap.models.linear import fast_linear_layers
 from fedtap.models.network import Network
-from fedtap.models.settings import SMALL
+from fedtap.models.settings import BUILT_IN
 from fedtap.problems.profile import Profile
-from fedtap.schedule import Member, members
+from fedtap.schedule import Schedule
 from fedtap.tasks import TASKS
 from fedtap.tasks.base import Task
 from fedtap.tasks.label import Label
@@ -58,9 +59,12 @@ class Problem(ABC):
     """Set from outside, once the `fields` are cached. Networks and methods need no data."""
     class_names: tuple[str, ...] = ()
     """Of a classifier's outputs."""
+    scores_undrawn = True
+    """Whether a client can be scored in a round for which it was not drawn."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario, self.members = scenario, members(scenario)
+        self.scenario, self.schedule = scenario, Schedule(scenario)
+        self.members = self.schedule.members
         self.tasks = {name: self._task(name) for name in scenario.tasks}
         self.splits = ("holdout", "test") if scenario.data.holdout else ("test",)
 
@@ -77,13 +81,14 @@ class Problem(ABC):
             self.network,
             scenario.data.size,
             is_due=lambda client, round: self.members[client].is_due(round),
+            client_of=lambda id: self.members[id].client,
             train=scenario.train,
             server=scenario.server,
         )
 
     def computing(self) -> AbstractContextManager:
         """Networks run inside this."""
-        return fast_linear_layers(self.scenario.model.encoder != SMALL)
+        return fast_linear_layers(self.scenario.model.encoder not in BUILT_IN)
 
     def stage(self, round: int) -> int:
         """A run's score gives each stage, and each task within it, the same weight."""
@@ -150,6 +155,10 @@ class Problem(ABC):
     @abstractmethod
     def score(self, member: Member, predictor: Predictor, split: str, when: Scoring) -> Metrics: ...
 
+    def scored_on(self, member: Member) -> Hashable:
+        """Clients with the same answer are scored on the same images, in the same way."""
+        return member.id
+
     @abstractmethod
     def predict(self, network: Any, images: list[np.ndarray]) -> Tensor:
         """A saved model's output for users' images."""
@@ -159,6 +168,10 @@ class Problem(ABC):
     @abstractmethod
     def scoring(self, member: Member, round: int, aggregated: bool) -> Scoring | None:
         """Whether and how a participant is scored at this point of a round."""
+
+    def last_round(self, member: Member) -> int:
+        """The one that gives a client its final model."""
+        return member.last
 
     def derive(self, metrics: Metrics, earlier: Callable[[str], list[float]]) -> Metrics:
         """Further metrics, which set these against the client's `earlier` values of others."""

@@ -19,6 +19,7 @@ from fedtap.data.crops import central_crops
 from fedtap.data.curriculum import Curriculum, Division
 from fedtap.data.shard import Shard
 from fedtap.errors import InputError
+from fedtap.members import Member
 from fedtap.methods.base import Federation
 from fedtap.models.classifier import Classifier, FrozenClassifier, restrict
 from fedtap.models.learner import Batch, Predictor
@@ -26,9 +27,9 @@ from fedtap.models.network import Network, initial_encoder, seeded
 from fedtap.models.settings import EncoderSettings
 from fedtap.problems.base import Metrics, Problem, Scoring
 from fedtap.problems.class_loader import ClassImages, ClassLoader
-from fedtap.problems.profile import Profile, activation_bytes, check_lone_image
+from fedtap.problems.profile import Profile, classifier_activations
 from fedtap.provenance.files import weights_digest
-from fedtap.schedule import Member, members
+from fedtap.schedule import Schedule
 from fedtap.tasks.label import Label
 
 if TYPE_CHECKING:
@@ -39,9 +40,12 @@ VIEWS = ("", "_aware")
 
 
 class ClassIncremental(Problem):
+    scores_undrawn = False
+
     def __init__(self, scenario: Scenario) -> None:
         assert scenario.stages
-        self.stages, present = scenario.stages, [member.present for member in members(scenario)]
+        self.stages, schedule = scenario.stages, Schedule(scenario)
+        present = list(map(schedule.rounds_of, schedule.members))
         self.curriculum = Curriculum(self.stages, present, scenario.rounds, scenario.seed)
         self._queries: dict[tuple[int, int, str], list[Tensor]] = defaultdict(list)
         super().__init__(scenario)
@@ -97,16 +101,7 @@ class ClassIncremental(Problem):
         """The fingerprint is the same for every method, so that the report compares them."""
         scenario, (task,) = self.scenario, self.tasks
         network: Any = self.method().initial_network(task).eval()
-        try:
-            image = network.prepare(torch.zeros(1, 3, *scenario.data.size))
-            activations = activation_bytes(network, image)
-        except Exception as error:
-            raise InputError(
-                f"data.size={list(scenario.data.size)}: the encoder cannot take such images "
-                f"({error}). Choose another size, or another model.encoder."
-            ) from error
-        if scenario.train.batch_size == 1:
-            check_lone_image(network, image)
+        activations = classifier_activations(network, scenario)
         pretrained: list[Any] = (
             [self.backbone] if scenario.model.has_weights and self._has_vit else []
         )
@@ -235,6 +230,9 @@ class ClassIncremental(Problem):
         if not all(map(math.isfinite, found := [meter.compute()["score"] for meter in meters])):
             raise FloatingPointError("its predictions are not finite; try a lower train.lr")
         return found
+
+    def last_round(self, member: Member) -> int:
+        return self.schedule.rounds_of(member)[-1]
 
     def derive(self, metrics: Metrics, earlier: Callable[[str], list[float]]) -> Metrics:
         """Retentions, in percent. A client that had nothing has none."""

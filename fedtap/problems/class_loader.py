@@ -1,6 +1,7 @@
 """Images with one class each, served in batches to a network."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from fedtap.models.classifier import FrozenClassifier, Queried
 from fedtap.models.learner import Batch
 from fedtap.seeding import generator
 
+PREPARED_PIXELS = 1 << 17
 Extract = Callable[[Any], Tensor]
 
 
@@ -73,8 +75,8 @@ class ClassImages:
         size, device = self.scenario.data.size, self.predictor.device
         return central_crops(self._read(some), size, device, self.look)
 
-    def _read(self, some: np.ndarray) -> Sequence[np.ndarray]:
-        return [self.data.get("image", index) for index in self.indices[some]]
+    def _read(self, some: np.ndarray) -> np.ndarray | list[np.ndarray]:
+        return self.data.take(self.indices[some])
 
 
 @dataclass
@@ -100,12 +102,21 @@ class ClassLoader(ClassImages):
 
     def batches(self, epochs: int | None = None) -> Iterator[Batch]:
         rng = generator(self.scenario.seed, "order", self.shard.client, self.round)
-        for some in self.orders(epochs, rng):
-            if self._augment.is_random:
-                crop = self.scenario.data.size, self._augment, rng, self.predictor.device
-                yield self._batch(random_crops(self._read(some), *crop, self.look), some)
-            else:
-                yield self._plain(some)
+        orders, scenario = self.orders(epochs, rng), self.scenario
+        if self._augment.is_random:
+            crop = scenario.data.size, self._augment, rng, self.predictor.device, self.look
+            return (self._batch(random_crops(self._read(some), *crop), some) for some in orders)
+        if isinstance(self.predictor.network, FrozenClassifier):
+            return map(self._plain, orders)
+        return self._together(orders)
+
+    def _together(self, orders: list[np.ndarray]) -> Iterator[Batch]:
+        """Small images are prepared several batches at a time."""
+        pixels = self.scenario.train.batch_size * math.prod(self.scenario.data.size)
+        for first in range(0, len(orders), at_once := max(1, PREPARED_PIXELS // pixels)):
+            some = orders[first : first + at_once]
+            batches = self._pixels(np.concatenate(some)).split(list(map(len, some)))
+            yield from map(self._batch, batches, some)
 
     def feature_batches(
         self, extract: Extract, plain: Batch, epochs: int | None

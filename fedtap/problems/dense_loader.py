@@ -1,8 +1,9 @@
 """A client's training batches of images and label maps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from fedtap.config.scenario import Scenario
 from fedtap.data.augment import training_batch
 from fedtap.data.dataset import Split
 from fedtap.data.shard import Shard
+from fedtap.models.joint import JointBatch
 from fedtap.models.learner import Batch, Predictor
 from fedtap.seeding import generator
+from fedtap.tasks.base import Task
 
 AUGMENTED_PIXELS = 1 << 18
 """Small images are augmented several batches at a time, up to this many pixels."""
@@ -27,6 +30,8 @@ class DenseLoader:
     round: int
     predictor: Predictor
     most_batches: int | None = None
+    others: Sequence[tuple[str, Task]] = ()
+    """The labels and tasks that the client trains on the same images."""
 
     @property
     def samples(self) -> int:
@@ -42,17 +47,22 @@ class DenseLoader:
         pixels = scenario.train.batch_size * math.prod(scenario.data.size)
         for first in range(0, len(orders), at_once := max(1, AUGMENTED_PIXELS // pixels)):
             some = orders[first : first + at_once]
-            images, targets = training_batch(
-                [self.data.get("image", index) for order in some for index in order],
-                [self.data.get(self.label, index) for order in some for index in order],
+            read = partial(self._read, np.concatenate(some))
+            tensors = training_batch(
+                read("image"),
+                read(self.label),
                 predictor.task,
                 scenario.data,
                 rng,
                 predictor.device,
                 self.shard.look(self.round),
+                [(read(label), task) for label, task in self.others],
             )
-            sizes = list(map(len, some))
-            yield from map(Batch, images.split(sizes), targets.split(sizes))
+            pieces = (tensor.split(list(map(len, some))) for tensor in tensors)
+            yield from map(JointBatch.of if self.others else Batch, *pieces)
+
+    def _read(self, indices: np.ndarray, field: str) -> list[np.ndarray]:
+        return [self.data.get(field, index) for index in indices]
 
     def shorten(self) -> float:
         sizes, self.most_batches = list(map(len, self.orders())), 1

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from fedtap.config.scenario import Scenario
 from fedtap.errors import InputError
 from fedtap.models.network import Network
 
@@ -34,6 +35,21 @@ def activation_bytes(network: Network, image: Any) -> int:
     for parameter in network.parameters():
         kept.pop(parameter.untyped_storage().data_ptr(), None)
     return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
+
+
+def classifier_activations(network: Any, scenario: Scenario) -> int:
+    """Bytes per image. Raises an `InputError` if it cannot train on the scenario's batches."""
+    try:
+        image = network.prepare(torch.zeros(1, 3, *scenario.data.size))
+        activations = activation_bytes(network, image)
+    except Exception as error:
+        raise InputError(
+            f"data.size={list(scenario.data.size)}: the encoder cannot take such images "
+            f"({error}). Choose another size, or another model.encoder."
+        ) from error
+    if scenario.train.batch_size == 1:
+        check_lone_image(network, image)
+    return activations
 
 
 def check_lone_image(network: Network, image: Any) -> None:

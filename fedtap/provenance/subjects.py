@@ -45,4 +45,5 @@ def of_downloads(method: Any, downloads: dict[str, str]) -> Ingredients:
 
 
 def _origin(part: Any) -> str:
-    return getfile(type(part)) if is_plugin(part.options.name) else ""
+    cls = part.readers[0] if isinstance(part, Source) else type(part)
+    return getfile(cls) if is_plugin(part.options.name) else ""

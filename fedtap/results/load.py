@@ -120,3 +120,8 @@ def _read(
 def _standing(run: dict[str, pa.Table]) -> tuple[bool, int]:
     """Whether it is done, and when it ended."""
     return run["runs"]["status"][0].as_py() == "done", run["runs"]["finished"][0].value or 0
+
+
+def worst_tenth(scores: pd.Series) -> float:
+    """The mean of the lowest tenth of some clients' scores, with their number rounded up."""
+    return scores.nsmallest(-(-len(scores) // 10)).mean()

@@ -12,8 +12,8 @@ from fedtap.config.idle import Resolved, value_at
 from fedtap.config.scenario import CHOSEN_BY_NAME, Scenario
 from fedtap.config.text import Overrides, parse_overrides, read_yaml
 from fedtap.errors import InputError
+from fedtap.members import members
 from fedtap.provenance.settings import placement_keys
-from fedtap.schedule import members
 from fedtap.seeding import generator
 from fedtap.sweeps.axes import narrow, read_axes, read_cases
 from fedtap.sweeps.settings import Range, SpaceSettings

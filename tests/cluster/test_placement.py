@@ -9,7 +9,7 @@ from fedtap.cluster.placement import Hardware, Node, Placement, place, spread
 from fedtap.config.layers import load_scenario
 from fedtap.federation.plan import Device, Footprint
 from fedtap.federation.planner import Planner
-from fedtap.schedule import members
+from fedtap.members import members
 
 PLANNER = Planner()
 GB = 10**9

@@ -6,7 +6,7 @@ from fedtap import InputError
 from fedtap.config.layers import load_scenario
 from fedtap.config.scenario import Scenario
 from fedtap.config.text import dump_yaml
-from fedtap.schedule import members
+from fedtap.members import members
 
 STEADY = "tasks={sal:\tactive}"
 CIFAR = "cifar100-small data.root=/data"

@@ -116,7 +116,7 @@ class ByHand:
     def finish(self):
         self.uploads = {}
         for client in self.present:
-            _, message, attributes, _ = self.clients[client].train()
+            ((_, message, attributes, _),) = self.clients[client].train()
             self.uploads[client] = Upload(message)
             vars(self.uploads[client]).update(attributes)
         self.server.arrived = self.uploads

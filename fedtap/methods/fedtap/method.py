@@ -115,7 +115,7 @@ class FedTAP(Method):
         With less than one whole client's attention it moves only that far, so that a glance
         cannot overwrite what an idle prototype knows.
         """
-        sizes = weights.new_tensor(self.data_shares(uploads))
+        sizes = weights.new_tensor([self.last_weights.get(client, 1) for client in uploads])
         return pga.normalise((weights.T * sizes), "l1").T, weights.sum(0).clamp(max=1)
 
     def _observe(
