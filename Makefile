@@ -8,7 +8,7 @@ demo: install
 	$(VENV)/bin/fedtap report results/quick
 
 test: install
-	$(VENV)/bin/pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(VENV)/bin/ruff check .

@@ -64,6 +64,49 @@ def staged(class_folders, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def classes(class_folders, tmp_path_factory):
+    """The tiny classification scenario, with its data."""
+    path = tmp_path_factory.mktemp("scenario") / "classifying.yaml"
+    path.write_text(
+        f"extends: {Path(__file__).with_name('classes.yaml')}\ndata.root: {class_folders}"
+    )
+    return path
+
+
+@pytest.fixture(scope="session")
+def make_sites():
+    """North has both labels and test images. South has `sal` alone, and west `depth` alone."""
+
+    def make(root):
+        rng = np.random.default_rng(0)
+        holdings = {
+            "north": (["sal", "depth"], {"train": 9, "val": 3}),
+            "south": (["sal"], {"train": 5}),
+            "west": (["depth"], {"train": 6}),
+            "common": (["sal", "depth"], {"val": 2}),
+        }
+        for site, (labels, splits) in holdings.items():
+            for split, count in splits.items():
+                for number in range(count):
+                    image = rng.integers(256, size=(16, 16, 3), dtype=np.uint8)
+                    maps = {"images": image, "sal": 255 * (image[..., 0] > 127).astype(np.uint8)}
+                    maps["depth"] = 1000 + 9 * image[..., 1].astype(np.uint16)
+                    for folder in ("images", *labels):
+                        (place := root / site / split / folder).mkdir(parents=True, exist_ok=True)
+                        Image.fromarray(maps[folder]).save(place / f"{number}.png")
+        (path := root.parent / "sites.yaml").write_text(
+            f"data: {{name: folder, root: '{root}', size: [16, 16], partition: sites}}\n"
+            "data.holdout: 0.3\n"
+            "data.labels: {sal: {kind: sal}, depth: {kind: depth, unit: mm}}\n"
+            "tasks: {sal: active, depth: active}\nrounds: 3\neval.every: 0\n"
+            "model: {decoder_width: 4, embedding_width: 8}"
+        )
+        return path
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def assert_identical():
     """Two runs' results agree to the bit, apart from their ids and timings."""
 

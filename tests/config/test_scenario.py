@@ -69,7 +69,7 @@ def test_a_wrong_override_names_key_value_and_cure(override, message):
 
 @pytest.mark.parametrize("name", bundled("scenario"))
 def test_every_bundled_scenario_is_valid_and_survives_being_written(name, load_text):
-    needs_root = not name.startswith("quick")
+    needs_root = not name.startswith(("quick", "crowd"))
     scenario = load_scenario(name, ["data.root=/data"] * needs_root)
     assert load_text(dump_yaml(scenario.model_dump(mode="json"))) == scenario
 

@@ -200,7 +200,7 @@ def test_a_saved_model_reproduces_its_score(dense, inline):
     assert len(scores) == 4
     for row in scores.itertuples():
         model = fedtap.load_model(run.folder / model_file(run.plan.run_id, row.client))
-        data, indices = setup.scored_images(row.task, "test", whole=True)
+        data, indices = setup.scored_images(setup.members[row.client], "test", whole=True)
         images, truth = ([data.get(field, i) for i in indices] for field in ("image", row.task))
         meter = model.task.meter()
         meter.update(model(images), as_target(truth, torch.device("cpu")))
