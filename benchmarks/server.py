@@ -47,7 +47,10 @@ def memory(field: str) -> int:
 
 
 def server_and_uploads(name: str) -> tuple[Method, dict[int, Upload]]:
-    """One client takes a real step, and the others' uploads scatter around its own."""
+    """One client takes a real step, and the others' uploads scatter around its own.
+
+    Each task's have random signs of their own, so that tasks are as unlike as real ones.
+    """
     problem = Planner().problem(load_scenario("pascal-main", SETTINGS | {"method.name": name}))
     server, everyone = problem.method(), range(CLIENTS)
     server.prepare()
@@ -55,8 +58,18 @@ def server_and_uploads(name: str) -> tuple[Method, dict[int, Upload]]:
     client.load(problem.members[0], 1, client.state())
     client.receive(server.open_round(1, everyone, everyone)[0], ends_round=False)
     ((_, message, attributes, _),) = client.train()
+    signs = {
+        task: {
+            name: torch.randn_like(update).sign_() if name in server.shares else 1
+            for name, update in message.items()
+        }
+        for task in problem.tasks
+    }
     server.arrived = {
-        i: Upload({k: v * torch.rand_like(v) for k, v in message.items()}) for i in everyone
+        member.id: Upload(
+            {k: v * torch.rand_like(v) * signs[member.task][k] for k, v in message.items()}
+        )
+        for member in problem.members
     }
     for upload in server.arrived.values():
         vars(upload).update(attributes)

@@ -10,6 +10,7 @@ from fedtap.analysis.choice import featured, leaders, ranking
 from fedtap.analysis.export import estimate, number
 from fedtap.analysis.intervals import ALPHA, over_seeds
 from fedtap.analysis.optimisers import unequal_optimisers
+from fedtap.analysis.sampling import sampling_cautions
 from fedtap.analysis.stages import scope
 from fedtap.analysis.tables import edge_thresholds
 from fedtap.analysis.variants import (
@@ -61,7 +62,8 @@ def findings(results: Results, differences: pd.DataFrame, effects: pd.DataFrame)
 
 def cautions(results: Results) -> list[str]:
     """What a reader must know before quoting a number."""
-    return [*_unequal(results), *_passed_over(results), *_mixed(results), *_definitions(results)]
+    kinds = _unequal, _passed_over, _mixed, sampling_cautions, _definitions
+    return [caution for kind in kinds for caution in kind(results)]
 
 
 def _unequal(results: Results) -> Iterator[str]:

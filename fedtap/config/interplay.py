@@ -72,8 +72,8 @@ def _one_stage(scenario: "Scenario") -> Iterator[tuple[str, str]]:
             yield key, "it does nothing with data.partition=sites, where each site is a client"
         if not scenario.data.sites:
             yield "data.site_column", "it does nothing without a table in data.sites"
-    if scenario.clients_per_round:
-        yield "eval.when", "where clients are drawn, they are scored after the aggregation"
+    if scenario.clients_per_round or scenario.server.average_heads:
+        yield "eval.when", "clients that are drawn or share heads are scored after the aggregation"
     if not any(task.kind or scenario.kind_of(n) == "edge" for n, task in scenario.tasks.items()):
         yield "eval.thresholds", "it does nothing without an edge task"
     clients, every = chain(*_reached(scenario, "dropout").values()), scenario.eval.every

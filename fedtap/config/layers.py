@@ -1,6 +1,7 @@
 """A scenario is a stack of layers: the files that it extends, itself, and the overrides."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 
 from fedtap.config.files import bundled, find
 from fedtap.config.idle import Resolved, settle, value_at
-from fedtap.config.scenario import CHOSEN_BY_NAME, Scenario, options_of
+from fedtap.config.kinds import options_of
+from fedtap.config.scenario import CHOSEN_BY_NAME, Scenario
 from fedtap.config.text import Overrides, parse_overrides, read_yaml
 from fedtap.config.tree import assign, remove
 from fedtap.errors import InputError
@@ -18,6 +20,7 @@ from fedtap.settings import absolute
 from fedtap.tasks import TASKS
 
 LOCAL_ENCODER = "local-dir:"
+SPAN = re.compile(r"(tasks\.[^.]+\.clients\.)(\d{1,6})[-–](\d{1,6})((?:\..*)?)")
 Layer = dict[str, Any]
 """Values by dotted key."""
 
@@ -87,7 +90,19 @@ def flatten(content: Mapping[Any, Any]) -> Layer:
         if key in layer:
             raise InputError(f"{key} is set twice, to {layer[key]} and to {value}")
         layer[key] = anchor(key, value)
-    return dict(sorted(layer.items(), key=lambda item: item[0] != "tasks"))
+    return dict(sorted(_without_spans(layer).items(), key=lambda item: item[0] != "tasks"))
+
+
+def _without_spans(layer: Layer) -> Layer:
+    """`clients.2-5` stands for those four positions. A narrower span wins over a wider one."""
+    spans = [span for key in layer if (span := SPAN.fullmatch(key))]
+    spelt: Layer = {}
+    for span in sorted(spans, key=lambda span: int(span[2]) - int(span[3])):
+        if not (positions := range(int(span[2]), int(span[3]) + 1)):
+            raise InputError(f"{span[0]}: write the smaller position first")
+        value = layer.pop(span[0])
+        spelt |= {f"{span[1]}{at}{span[4]}": value for at in positions}
+    return layer | {key: value for key, value in spelt.items() if key not in layer}
 
 
 def anchor(key: str, value: Any) -> Any:

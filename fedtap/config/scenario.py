@@ -18,64 +18,23 @@ from pydantic import (
 )
 
 from fedtap.config import interplay, presence
+from fedtap.config.kinds import PROBLEMS, class_of, options_of, problem_kind
 from fedtap.config.settings import ClientSettings, EvalSettings, ExecutionSettings, TaskSettings
 from fedtap.data import SOURCES
 from fedtap.data.curriculum import StageSettings
 from fedtap.data.drift import Drift
 from fedtap.data.settings import DataSettings
-from fedtap.data.sites import with_sites
+from fedtap.data.site_layouts import with_sites
 from fedtap.data.source import Source
 from fedtap.errors import InputError, suggest
-from fedtap.methods import METHODS
 from fedtap.methods.fedtap.settings import FedTAPSettings
 from fedtap.methods.settings import MethodSettings
 from fedtap.models.settings import LENETS, ModelSettings
 from fedtap.optimisers.settings import ServerSettings, TrainSettings
-from fedtap.provenance import plugins
-from fedtap.registry import Registry
 from fedtap.settings import BadKey, Chance, Placement, Settings
 
 CHOSEN_BY_NAME = {"method": MethodSettings().name, "data": DataSettings().name}
 """The groups whose keys depend on their `name`, with its default."""
-
-
-OFFERS = {
-    "dense-prediction": (None, "label maps", "one stage"),
-    "classification": (None, "classes", "one stage"),
-    "class-incremental": (None, "classes", "stages"),
-}
-"""The needs of methods and data sets that each kind of problem meets."""
-PROBLEMS = {
-    "dense-prediction": "dense:DensePrediction",
-    "classification": "classification:Classification",
-    "class-incremental": "class_incremental:ClassIncremental",
-}
-
-
-def problem_kind(staged: bool, data: str) -> str:
-    """Without stages, the data set decides."""
-    if staged:
-        return "class-incremental"
-    return "classification" if SOURCES[data].needs == "classes" else "dense-prediction"
-
-
-def class_of(group: str, name: str, kind: str) -> Any:
-    """The method or data set of this name, in the form whose needs this kind of problem meets."""
-    registry: Registry = METHODS if group == "method" else SOURCES
-
-    def fitting(name: str) -> list[type]:
-        return [form for form in registry.forms(name) if form.needs in OFFERS[kind]]
-
-    if forms := fitting(name):
-        return forms[0]
-    others = ", ".join(filter(fitting, registry.bundled))
-    raise InputError(f"it does not apply to a {kind} scenario. These do: {others}.")
-
-
-def options_of(group: str, name: str, staged: bool, data: str) -> type[Settings]:
-    """An edit takes effect here, as settings are read, and never in the middle of a run."""
-    plugins.refresh()
-    return class_of(group, name, problem_kind(staged, name if group == "data" else data)).Options
 
 
 class Scenario(Settings):

@@ -1,14 +1,12 @@
 """The `eval`, `execution` and `tasks` settings."""
 
-import re
-from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from fedtap.config.presence import Presence, named
 from fedtap.data.drift import Drift
-from fedtap.settings import BadKey, Chance, Placement, Settings
+from fedtap.settings import Chance, Placement, Settings
 
 
 class EvalSettings(Settings):
@@ -88,19 +86,6 @@ class TaskSettings(ClientSettings):
             raise ValueError("list each name once")
         return names
 
-    @field_validator("clients", mode="before")
-    @classmethod
-    def _with_spans(cls, clients: Any) -> Any:
-        """`2-5` stands for those four positions. A narrower entry adds to a wider one."""
-        if not isinstance(clients, Mapping):
-            return clients
-        spelt: dict[Any, Any] = {}
-        for key in sorted(clients, key=lambda key: -len(_positions(key))):
-            for at in _positions(key):
-                both = isinstance(spelt.get(at), Mapping) and isinstance(clients[key], Mapping)
-                spelt[at] = {**spelt[at], **clients[key]} if both else clients[key]
-        return spelt
-
     def plain(self, rounds: int) -> Self:
         """Also without the clients for which nothing is set."""
         clients = {at: c.plain(rounds) for at, c in self.clients.items() if c != ClientSettings()}
@@ -108,11 +93,3 @@ class TaskSettings(ClientSettings):
 
     def idle(self) -> dict[str, str]:
         return {"options.weight": "it does nothing beside `weight`"} if self.weight else {}
-
-
-def _positions(key: object) -> Sequence[Any]:
-    if not (span := re.fullmatch(r"(\d{1,7})(?:[-–](\d{1,7}))?", str(key))):
-        return [key]
-    if not (positions := range(int(span[1]), int(span[2] or span[1]) + 1)):
-        raise BadKey(key, "…", "write the smaller position first")
-    return positions

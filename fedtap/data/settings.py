@@ -35,7 +35,7 @@ class DataSettings(Settings):
     """The standard deviation of the logarithms of the equal partition's sizes."""
     sites: Annotated[UserPath | None, Placement] = None
     """A table that gives each sample's site. If unset, the sites are the root's folders."""
-    site_column: Annotated[str, Placement] = "site"
+    site_column: str = "site"
     augment: AugmentSettings = AugmentSettings()
 
     @classmethod

@@ -91,7 +91,8 @@ class CentralExecutor:
                     step_alone(self._problem.scenario.server, weights, start, moments)
             case CountFlops():
                 loader = self._problem.loader(member, round, self._predictors[member.task])
-                factor, batch = loader.shorten(), next(loader.batches())
+                sizes, batch = list(map(len, loader.orders())), next(loader.batches())
+                factor = sum(sizes) / sizes[0]
                 return factor * flops.count(lambda: self._contribution(member, batch))
             case GetModel():
                 return on_cpu(self._predictors[member.task].network.state_dict())

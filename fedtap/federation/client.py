@@ -12,7 +12,7 @@ from torch import Tensor
 from fedtap.federation.heads import averages_heads
 from fedtap.members import Member, learning_rate
 from fedtap.methods.base import Method
-from fedtap.methods.compression import expanded, nbytes
+from fedtap.methods.compression import expanded, is_packed, nbytes
 from fedtap.methods.messages import STATISTICS, STEP, Message
 from fedtap.models import batch_norm
 from fedtap.models.flat import dot
@@ -152,6 +152,9 @@ class Client:
             learner.network.encoder.load_state_dict(
                 other.learners[track].network.encoder.state_dict()
             )
+        for track, moments in other._state.server_moments.items():
+            if "encoder" in moments:
+                self._state.server_moments.setdefault(track, {})["encoder"] = moments["encoder"]
         if "decoder" not in self._method.shares:
             self.memory.update(other.memory)
         self.start.pop("encoder", None)
@@ -164,7 +167,7 @@ class Client:
         state.private_start, state.unread = {}, {}
         weights = self.learner.weights
         message = {
-            n: expanded(t) if n.removesuffix(STEP) in weights.parts else t
+            n: expanded(t) if n.removesuffix(STEP) in weights.parts or is_packed(t) else t
             for n, t in message.items()
         }
         head = message.pop("head", None) if averages_heads(method) else None
@@ -250,7 +253,8 @@ class Client:
 
     def _attributes(self, message: Message) -> dict[str, Any]:
         statistics = {part: batch_norm.statistics(module) for part, module in self._normed.items()}
-        found = {"weight": self.samples, "statistics": on_cpu(statistics)}
+        weight = self._problem.weight(self._member, self.loader)
+        found = {"weight": weight, "statistics": on_cpu(statistics)}
         sent = message | self._state.unread | {p + STATISTICS: t for p, t in statistics.items()}
         if averages_heads(self._method):
             found["head"] = sent["head"] = self.learner.weights["head"].to("cpu", copy=True)

@@ -1,12 +1,9 @@
 """Checks scenarios against their data and weights, before Ray starts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from inspect import isfunction, unwrap
 from pathlib import Path
-from types import CodeType
-from typing import Any
 
 import torch
 
@@ -14,9 +11,9 @@ from fedtap.config.idle import idle_keys
 from fedtap.config.scenario import Scenario
 from fedtap.data import SOURCES, cache
 from fedtap.data.dataset import Dataset
-from fedtap.errors import InputError, RunError
+from fedtap.errors import RunError
+from fedtap.federation import fitness
 from fedtap.federation.plan import CORE, Device, Footprint, Plan, parts
-from fedtap.methods.base import Method
 from fedtap.problems.base import Problem
 from fedtap.problems.profile import Profile
 from fedtap.provenance import code_fingerprint, files, subjects
@@ -75,8 +72,8 @@ class Planner:
         """Raises an `InputError` if the method or the network cannot work."""
         (method := problem.method()).check()
         problem.schedule.check()
-        _check_server_optimiser(method)
-        _check_several_tasks(problem, method)
+        fitness.check_server_optimiser(method)
+        fitness.check_several_tasks(problem, method)
         key = repr((problem.profile_key, largest, [t.outputs for t in problem.tasks.values()]))
         if key not in self._profiles:
             self._profiles[key] = problem.profile(largest)
@@ -130,44 +127,6 @@ def open_plan(plan: Plan) -> Problem:
     if problem.dataset.fingerprint != plan.data_fingerprint:
         raise RunError("a node has other data than the command that planned this run; copy it anew")
     return problem
-
-
-def _check_server_optimiser(method: Method) -> None:
-    """Follows the names in the server's hooks through the method's classes and their modules."""
-    server, cls = method.federation.server, type(method)
-    if server.acts and not (method.shares or server.acts_privately(())):
-        raise InputError(f"server.private=false: {cls.__name__} has nothing else to whiten")
-    functions: list[Any] = [cls.aggregate, cls.open_round]
-    for function in filter(isfunction, map(unwrap, functions)):
-        for name in _names(function.__code__):
-            found = function.__globals__.get(name), *(vars(base).get(name) for base in cls.__mro__)
-            functions += [each for each in found if isfunction(each) and each not in functions]
-    if server.acts and method.shares and Method.optimise not in functions:
-        raise InputError(
-            f"server.optimizer={server.optimizer}: {cls.__name__} does not use it. In its "
-            "`aggregate`, pass each merged update through self.optimise(part, update)."
-        )
-
-
-def _check_several_tasks(problem: Problem, method: Method) -> None:
-    """A client's tasks have only the plain network's encoder in common, and one training loop."""
-    cls = type(method)
-    fits = cls.build is Method.build and set(method.shares) <= {"encoder", "decoder"}
-    if problem.schedule.has_several_tasks and not (
-        fits and (cls.train is Method.train or "decoder" not in method.shares)
-    ):
-        twice = next(member for member in problem.members if member.client != member.id)
-        raise InputError(
-            f"method.name={problem.scenario.method.name}: it cannot train a client with several "
-            f"tasks, as {twice.name} is. List that name under one task alone, in tasks.NAME.names."
-        )
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names(inner)
 
 
 def local_device() -> Device:

@@ -14,7 +14,7 @@ from fedtap.federation.metrics_log import MetricsLog
 from fedtap.federation.scorer import OnFinal, Scorer
 from fedtap.members import Member
 from fedtap.methods.base import Method
-from fedtap.methods.messages import Message, Upload
+from fedtap.methods.messages import Upload
 from fedtap.models.network import forget_initial_encoder, seeded
 from fedtap.problems.base import Problem
 
@@ -28,7 +28,7 @@ class RoundLoop:
         """The last one played."""
         self._schedule, self._aggregator = problem.schedule, Aggregator(self.method)
         self._exchange = Exchange(self.method, executor)
-        self._scorer = Scorer(problem, executor, self.log, self._welcome, on_final)
+        self._scorer = Scorer(problem, executor, self.log, self._aggregator.welcome, on_final)
 
     def prepare(self) -> None:
         with self._seeded("prepare"):
@@ -97,10 +97,6 @@ class RoundLoop:
             jobs = {m.id: Park() for m in participants if m.goes_away_after(self.round)}
         with self.timed("download"):
             self.executor.run(self.round, jobs)
-
-    def _welcome(self, id: int) -> Message:
-        with self._seeded("welcome"):
-            return self._aggregator.welcome(id)
 
     def _ids_in(self, round: int) -> set[int]:
         return {member.id for member in self._schedule.participants(round)}

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedtap.config.scenario import Scenario, options_of
+from fedtap.config.kinds import options_of
+from fedtap.config.scenario import Scenario
 from fedtap.errors import DamagedFile, InputError
 from fedtap.federation import tensor_file
 from fedtap.federation.plan import Plan, without_weights

@@ -10,6 +10,7 @@ from fedtap.federation.jobs import GetModel, Score, Welcome
 from fedtap.federation.metrics_log import MetricsLog
 from fedtap.members import Member
 from fedtap.methods.messages import Message
+from fedtap.models.network import seeded
 from fedtap.problems.base import Problem, Scoring
 
 OnFinal = Callable[[int, Callable[[], dict[str, Tensor]]], None]
@@ -29,7 +30,10 @@ class Scorer:
         self._schedule, self._download, self._on_final = problem.schedule, welcome, on_final
 
     def score(self, round: int, participants: set[int], aggregated: bool) -> None:
-        """One that is present but was not drawn is scored with what it would now download."""
+        """One that is present but was not drawn is scored with what it would now download.
+
+        If that is no encoder, and it has not trained yet either, it has no model to score.
+        """
         problem, log, jobs = self._problem, self._log, {}
         undrawn = problem.scores_undrawn and self._schedule.is_sampled
         for member in self._schedule.scored:
@@ -38,7 +42,9 @@ class Scorer:
                 continue
             if when := problem.scoring(member, round, aggregated):
                 welcome = None if takes_part else self._welcome(member, round)
-                jobs[member.id] = Score(problem.splits, when, welcome)
+                has_trained = takes_part or self._schedule.rounds_of(member)[0] <= round
+                if has_trained or (welcome and "encoder" in welcome.download):
+                    jobs[member.id] = Score(problem.splits, when, welcome)
         for id, splits in self._executor.run(round, jobs).items():
             final = jobs[id].when.final
             for split, metrics in splits.items():
@@ -80,7 +86,8 @@ class Scorer:
         return {id: own["test"]["score"] for id, own in self._executor.run(round, jobs).items()}
 
     def _welcome(self, member: Member, played: int) -> Welcome:
-        return Welcome(self._download(member.id), self._schedule.predecessor(member, played))
+        with seeded(self._problem.scenario.seed, "server welcome", played):
+            return Welcome(self._download(member.id), self._schedule.predecessor(member, played))
 
     def _model(self, id: int, round: int, welcome: Welcome | None) -> dict[str, Tensor]:
         return self._executor.run(round, {id: GetModel(welcome)})[id]

@@ -8,6 +8,11 @@ def is_plain(tensor: Tensor) -> bool:
     return tensor.layout == torch.strided and tensor.dtype == torch.float32
 
 
+def is_packed(tensor: Tensor) -> bool:
+    """Sparse or quantised, and so not fit for a checkpoint."""
+    return tensor.layout != torch.strided or tensor.is_quantized
+
+
 def expanded(tensor: Tensor) -> Tensor:
     """As dense float32. A plain tensor is not copied."""
     return tensor.dequantize() if tensor.is_quantized else tensor.to_dense().float()

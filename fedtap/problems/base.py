@@ -149,6 +149,10 @@ class Problem(ABC):
     @abstractmethod
     def loader(self, member: Member, round: int, predictor: Predictor) -> Loader: ...
 
+    def weight(self, member: Member, loader: Loader) -> int:
+        """Of the client's upload in a mean."""
+        return loader.samples
+
     def begin_round(self, member: Member, round: int, network: Any) -> None:  # noqa: B027
         """Tell a network what it must know before the round's training."""
 

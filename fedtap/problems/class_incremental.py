@@ -71,6 +71,14 @@ class ClassIncremental(Problem):
                 f"train.samples_per_round={train.samples_per_round}: a client would take no step. "
                 "Raise it, or lower train.batch_size."
             )
+        for member in self.members if self.schedule.is_sampled else ():
+            due = set(map(self.stage, member.present))
+            if missed := due - self.curriculum.attended[member.id].keys():
+                raise InputError(
+                    f"clients_per_round={self.scenario.clients_per_round}: client {member.id} is "
+                    f"never drawn in stage {min(missed) + 1}, so it could not be scored on that "
+                    "stage. Raise it, or raise rounds."
+                )
 
     def describe(self) -> str:
         return (

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from fedtap.config.scenario import Scenario
 from fedtap.data import partition
@@ -14,7 +15,8 @@ from fedtap.data.dataset import Split
 from fedtap.data.shard import Shard
 from fedtap.errors import InputError
 from fedtap.members import Member
-from fedtap.problems.base import Problem, Scoring
+from fedtap.problems.base import Loader, Problem, Scoring
+from fedtap.problems.profile import check_lone_image
 from fedtap.problems.site_images import SiteImages
 from fedtap.seeding import generator
 
@@ -45,9 +47,13 @@ class OneStage(Problem):
                     f"data.classes_per_client={data.classes_per_client}: the data has only "
                     f"{count} classes. Lower it."
                 )
-        for member in self.members:
-            if not len(self._own_images(member)):
-                raise InputError(self._why_empty(member))
+        fewest = min(self.members, key=lambda member: len(self._own_images(member)))
+        if not (images := len(self._own_images(fewest))):
+            raise InputError(self._why_empty(fewest))
+        if images == 1 and scenario.train.epochs:
+            cause = f"data.partition={data.partition} leaves client {fewest.id} a single image"
+            cure = "Use fewer clients or more even shares, or set train.samples_per_round"
+            check_lone_image(self.network(fewest.task), torch.zeros(1, 3, *data.size), cause, cure)
 
     def describe_data(self) -> str:
         scenario, source, train = self.scenario, self.scenario.source, self.scenario.train
@@ -64,6 +70,14 @@ class OneStage(Problem):
             f"{f'train.epochs={train.epochs}' if train.epochs else work}."
         )
 
+    def weight(self, member: Member, loader: Loader) -> int:
+        """Clients that were given unequal amounts count by those, however many they draw."""
+        is_unequal = self._amounts is not None or self.scenario.data.partition in (
+            "classes",
+            "sites",
+        )
+        return len(self._own_images(member)) if is_unequal else loader.samples
+
     def scoring(self, member: Member, round: int, aggregated: bool) -> Scoring | None:
         every = self.scenario.eval.every
         is_turn = member.goes_away_after(round) or member.returns_in(round)
@@ -73,7 +87,8 @@ class OneStage(Problem):
 
     @property
     def scores_aggregated(self) -> bool:
-        return self.schedule.is_sampled or self.scenario.eval.when == "after-aggregation"
+        is_global = self.schedule.is_sampled or self.scenario.server.average_heads
+        return is_global or self.scenario.eval.when == "after-aggregation"
 
     def scored_on(self, member: Member) -> Hashable:
         label = self.scenario.label_of(member.task)

@@ -52,10 +52,12 @@ def classifier_activations(network: Any, scenario: Scenario) -> int:
     return activations
 
 
-def check_lone_image(network: Network, image: Any) -> None:
+def check_lone_image(
+    network: Network, image: Any, cause: str = "train.batch_size=1", cure: str = "Raise it"
+) -> None:
     try:
         deepcopy(network).train()(image)
     except ValueError as error:
         raise InputError(
-            f"train.batch_size=1: batch norm cannot train on one image ({error}). Raise it."
+            f"{cause}: batch norm cannot train on one image ({error}). {cure}."
         ) from error

@@ -16,6 +16,9 @@ def of_data(source: Source, data: Dataset) -> Ingredients:
     unread = set(DataSettings.model_fields) - ({"size"} if source.depends_on_size else set())
     options = source.options.model_dump(mode="json", exclude=unread)
     place = f"{_origin(source)} {options.pop('root', '')}"
+    if source.options.partition == "sites":  # the ids then depend on these
+        place += f" {source.options.sites}"
+        options["site_column"] = source.options.site_column
     labels = options.pop("labels") if source.options.name == "folder" else {}
     ingredients = {}
     for field, decoded in data.contents.items():

@@ -46,7 +46,7 @@ def load_text(tmp_path):
         ("tasks.sal=[[1,60]]", "ends after the last round, since rounds=50"),
         ("tasks.sal=[[1,9],[5,20]]", "two ranges overlap in round 5"),
         ("tasks.sal=[1,9]", "Ranges of rounds are written [[1, 15], [36, 50]]"),
-        ("tasks.sal.clients.2.presence=new", "positions count from 0, and clients_per_task=2"),
+        ("tasks.sal.clients.2.presence=new", "positions count from 0, and sal has 2 clients"),
         ("drift.classes.start=51", "drift.classes.start=51: it lies after the last round"),
         ("data.name=nyud", "data.root=: it is missing. For this data set, pass data.root=FOLDER"),
         ("data.size=[64]", "data.size=[64]: this list is too short"),

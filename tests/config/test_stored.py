@@ -25,7 +25,7 @@ def plan():
     ("stored", "override"),
     [
         ("method.M=4", "method.name=fedtap-literal"),
-        ("method.name=fedtap-literal method.tpl_steps=10", "method.name=fedtap"),
+        ("method.name=fedtap-literal method.M=10", "method.name=fedtap"),
         ("", "method.name=fedtap-literal"),
         ("method.name=fedavg", "server.optimizer=adam"),
         ("method.name=fedavg server.optimizer=adam", "server.optimizer=momentum"),

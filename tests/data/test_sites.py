@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from fedtap import InputError, analysis
+from fedtap import InputError, analysis, load_results
 from fedtap.config.layers import load_scenario
 from fedtap.data.sites import site_of
 from fedtap.federation.planner import Planner
@@ -116,7 +116,13 @@ def test_a_table_gives_the_sites_however_it_was_saved(header, row, classes, tmp_
         ("file,clinic", ROWS, "data.site_column=site: the first row .* Valid: clinic"),
         ("file,site", ROWS[1:], "gives no site for train/c0/0.png"),
         ("file,site", [*ROWS, ("train/c0/0.png", "Bern")], "gives train/c0/0 two sites"),
-        ("file,site", [*ROWS, ("typo.png", "Genf")], "the site Genf has no training images"),
+        ("file,site", [*ROWS, ("test/c2/0.png", "Genf")], "the site Genf has no training images"),
+        ("file,site", [*ROWS, ("test/c2/9.png", "Bern")], "there is no sample test/c2/9"),
+        (
+            "file,site",
+            [*ROWS[:32], ("c2/0", "Bern"), *ROWS[33:]],
+            "could be train/c2/0.png or test",
+        ),
     ],
 )
 def test_a_wrong_table_is_named(header, rows, message, classes, tmp_path):
@@ -130,3 +136,12 @@ def test_class_folders_as_sites_may_each_lack_classes(classes, class_folders, ro
             shutil.copytree(folder, root / site / folder.relative_to(class_folders))
     problem = checked(classes, "data.partition=sites", f"data.root={root}")
     assert [set(problem.shard(m).classes) for m in problem.members] == [{0, 1, 2, 3}, {4, 5, 6, 7}]
+
+
+def test_another_column_is_another_variant_and_not_newer_data(classes, run_tiny, tmp_path):
+    rows = (f"{sample},{site},r{len(sample) + int(sample[7]) % 2}" for sample, site in ROWS[:128])
+    (table := tmp_path / "sites.csv").write_text("\n".join(["file,site,region", *rows]))
+    for column in ("site", "region"):
+        settings = "data.partition=sites", f"data.sites={table}", f"data.site_column={column}"
+        run_tiny(*settings, "rounds=1", scenario=classes, out=tmp_path / "out")
+    assert len(analysis.finished(load_results(tmp_path / "out"))) == 2

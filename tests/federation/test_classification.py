@@ -114,9 +114,22 @@ def test_few_classes_are_divided_equally_among_their_holders(seed):
         ("method.name=lander", "does not apply to a classification scenario"),
         ("method.name=fedvit", "does not apply to a classification scenario"),
         ("data.size=[12,12]", "LeNet needs at least 16×16"),
+        (
+            "model.encoder=test_resnet model.pretrained=false clients_per_task=90",
+            r"leaves client \d+ a single image: batch norm",
+        ),
         ("server.average_heads=true", "does not apply to classification"),
     ],
 )
 def test_wrong_settings_are_refused(settings, message, classes):
     with pytest.raises(InputError, match=message):
         Planner().plan(load_scenario(classes, settings.split()))
+
+
+def test_central_counts_the_flops_of_every_step(classes, run_tiny):
+    settings = "eval.flops=true", "rounds=1", "train.batch_size=4"
+    central, local = (
+        run_tiny(*settings, f"method.name={name}", scenario=classes).rounds["flops"][0]
+        for name in ("central", "local")
+    )
+    assert central == pytest.approx(local)

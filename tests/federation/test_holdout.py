@@ -24,7 +24,7 @@ def masked_folder(root, pictures, foreground):
 def test_copies_are_held_out_together(tiny, tmp_path):
     settings = masked_folder(tmp_path, [*range(10)] * 2, lambda i: True)
     setup = Planner().problem(load_scenario(tiny, settings | {"data.holdout": 0.3}))
-    _, held = setup.scored_images("sal", "holdout", whole=True)
+    _, held = setup.scored_images(setup.members[0], "holdout", whole=True)
     assert len(held) == 6 and len(set(held % 10)) == 3
 
 

@@ -5,6 +5,7 @@ import torch
 
 import fedtap
 from fedtap import InputError
+from fedtap.analysis.findings import cautions
 from fedtap.config.layers import load_scenario
 from fedtap.federation import shelf
 from fedtap.federation.client_store import ClientStore
@@ -61,7 +62,11 @@ def test_those_scored_are_a_sample_of_each_task_s_clients_that_train():
         ("clients_per_round=1.0", "Leave it unset for all clients"),
         ("clients_per_round=2.5", "a whole number, or a share below 1"),
         ("clients_per_round=1 rounds=3", "is ever drawn"),
-        ("clients_per_round=1 eval.when=after-aggregation", "eval.when=after-aggregation: where"),
+        ("clients_per_round=1 eval.when=after-aggregation", "eval.when=after-aggregation: clients"),
+        (
+            "clients_per_task=2 data.partition=dirichlet tasks.sal.clients.0-1.amount=2",
+            "does nothing",
+        ),
         ("tasks.sal.count=100", "tasks.depth.count|cannot share 54 training images"),
         ("tasks.sal.clients.1.presence=new", "sal has 1 clients. Raise tasks.sal.count"),
         (
@@ -86,6 +91,28 @@ def test_not_being_drawn_is_no_absence(run_tiny):
     final = metrics.query("final and split == 'test' and metric == 'score'")
     assert set(final["round"]) == {5}
     assert sorted(final["client"]) == sorted(set(metrics.query("metric == 'loss'")["client"]))
+
+
+def test_the_report_cautions_about_first_draws_and_two_kinds_of_score(run_tiny, tmp_path):
+    settings = "tasks={sal: active}", "rounds=2", "eval.every=0"
+    run_tiny(*settings, out=tmp_path)
+    run_tiny(
+        *settings, "clients_per_task=20", "clients_per_round=1", "train.epochs=1", out=tmp_path
+    )
+    text = " ".join(cautions(fedtap.load_results(tmp_path)))
+    assert "eval.when=after-aggregation" in text and "100% of the uploads were a client's" in text
+
+
+def test_a_client_with_no_model_yet_is_in_no_curve(run_tiny):
+    settings = "tasks={sal: active}", "clients_per_task=6", "clients_per_round=2", "eval.every=1"
+    results = run_tiny(*settings, "rounds=3", "method.name=matfl")
+    scored = results.metrics.query("round == 1 and metric == 'score'")["client"]
+    assert set(scored) == set(results.rounds["clients"][0])
+
+
+def test_a_client_must_be_drawn_in_each_of_its_stages(staged):
+    with pytest.raises(InputError, match=r"client \d is never drawn in stage \d"):
+        Planner().plan(load_scenario(staged, ["clients_per_round=1", "rounds=2"]))
 
 
 def played(file, *settings):

@@ -27,7 +27,13 @@ SHAPES = {
     "drawn fedtap": ("tiny", *DRAWN, "dropout=0.2"),
     "drawn fedhca2": ("tiny", *DRAWN, "method.name=fedhca2", "server.optimizer=momentum"),
     "drawn central": ("tiny", *DRAWN, "method.name=central"),
-    "drawn in stages": ("staged", "clients_per_round=1", "method.name=fedavg"),
+    "drawn in stages": (
+        "staged",
+        "clients_per_task=2",
+        "rounds=8",
+        "clients_per_round=1",
+        "method.name=fedavg",
+    ),
     "stateless": ("classes", "clients_per_round=3"),
     "scaffold": (
         "classes",
@@ -114,7 +120,8 @@ class Compressing(FedAvg):
 
     def aggregate(self, round, uploads):
         downloads = super().aggregate(round, uploads)
-        return {c: {p: t.bfloat16() for p, t in own.items()} for c, own in downloads.items()}
+        note = {"note": torch.eye(9)[0].to_sparse()}
+        return {c: note | {p: t.bfloat16() for p, t in own.items()} for c, own in downloads.items()}
 """
 
 
@@ -123,11 +130,10 @@ def test_compressed_messages_travel_and_count_at_their_size(
     classes, run_tiny, actors, tmp_path, assert_identical
 ):
     (file := tmp_path / "compressing.py").write_text(COMPRESSING)
-    results = run_tiny(f"method.name={file}", scenario=classes)
+    results = run_tiny(f"method.name={file}", "execution.checkpoint_every=1", scenario=classes)
     encoder, decoder = 456 + 2416 + 2040 + 10164, 8 * 85
     assert set(results.rounds["bytes_up"]) == {6 * (100 * (8 + 4) + decoder + 8)}
-    assert results.rounds["bytes_down"].tolist() == [
-        6 * n * (encoder + decoder) for n in (4, 2, 2, 2)
-    ]
+    first, later = 4 * (encoder + decoder), 2 * (encoder + decoder) + 12
+    assert results.rounds["bytes_down"].tolist() == [6 * first, *[6 * later] * 3]
     scenario = load_scenario(classes, [f"method.name={file}"])
     assert_identical(in_actors(actors, scenario, tmp_path / "out"), results)

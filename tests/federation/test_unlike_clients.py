@@ -43,16 +43,18 @@ def test_amounts_divide_the_images_and_weight_the_mean(tiny):
     shares = [set(problem.shard(member).indices) for member in problem.members]
     assert list(map(len, shares)) == [36, 9, 9] and len(set.union(*shares)) == 54
     assert [problem.loader(m, 1, None).samples for m in problem.members] == [36, 9, 9]
+    drawing = Planner().problem(load_scenario(tiny, settings[:1]))
+    assert [drawing.weight(m, drawing.loader(m, 1, None)) for m in drawing.members] == [36, 9, 9]
 
 
 @pytest.mark.parametrize(
     "method", ["fedavg", "fedtap method.integration=prototype-only method.M=1"]
 )
 def test_shared_heads_give_one_global_model(method, run_tiny, tmp_path):
-    settings = ["tasks={sal: active}", "clients_per_task=3", "eval.when=after-aggregation"]
+    settings = ["tasks={sal: active}", "clients_per_task=3"]
     settings += f"method.name={method} rounds=2".split()
     shared = run_tiny(*settings, "server.average_heads=true", out=tmp_path / "shared")
-    private = run_tiny(*settings, out=tmp_path / "private")
+    private = run_tiny(*settings, "eval.when=after-aggregation", out=tmp_path / "private")
     first, *others = models(tmp_path / "shared")
     assert all(equal(first, other) for other in others)
     assert not equal(*models(tmp_path / "private")[:2])
@@ -63,8 +65,8 @@ def test_shared_heads_give_one_global_model(method, run_tiny, tmp_path):
 
 def test_the_shared_head_is_the_weighted_mean(run_tiny, tmp_path):
     settings = ["tasks={sal: {count: 2, clients: {0: {amount: 2}}}}", "train.epochs=1", "rounds=1"]
-    settings += ["method.name=fedavg", "eval.when=after-aggregation"]
-    run_tiny(*settings, out=tmp_path / "private")
+    settings += ["method.name=fedavg"]
+    run_tiny(*settings, "eval.when=after-aggregation", out=tmp_path / "private")
     run_tiny(*settings, "server.average_heads=true", out=tmp_path / "shared")
     large, small = (model.head.weight for model in models(tmp_path / "private"))
     torch.testing.assert_close(models(tmp_path / "shared")[0].head.weight, (2 * large + small) / 3)
@@ -118,6 +120,13 @@ def test_its_tasks_keep_one_encoder_which_travels_once(method, run_tiny, tmp_pat
     assert set(results.rounds["bytes_up"]) == {sent} and set(results.rounds["participants"]) == {2}
     if method in ("fedavg", "fedtap"):
         assert set(results.rounds["bytes_down"]) == {sent}
+
+
+def test_a_task_that_joins_late_keeps_the_same_encoder_under_momentum(run_tiny, tmp_path):
+    tasks = "tasks={sal: {names: [a]}, depth: {names: [a], presence: new}}"
+    settings = "method.name=local", "server.optimizer=momentum", "eval.when=after-aggregation"
+    run_tiny(tasks, *settings, out=tmp_path)
+    assert equal(*(model.encoder for model in models(tmp_path)))
 
 
 def test_a_client_that_changes_task_takes_its_encoder_and_its_images_along(

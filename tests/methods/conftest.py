@@ -35,7 +35,7 @@ def names():
 def thrift():
     """Settings that shrink the costly methods."""
     replay = ["method.images=6", "method.generator_batch=4", "method.generator_steps=2"]
-    return {"lander": replay, "fedtap-literal": ["method.d=8"]}
+    return {"lander": replay, "fedtap": ["method.d=8"], "fedtap-literal": ["method.d=8"]}
 
 
 @pytest.fixture(scope="session")
@@ -47,7 +47,7 @@ def staged_thrift(thrift):
         "mfcl": [*generator, "replay_batch=4"],
     }
     own = {name: [f"method.{key}" for key in some] for name, some in keys.items()}
-    return own | {"fedtap-literal": thrift["fedtap-literal"]}
+    return own | {name: thrift[name] for name in ("fedtap", "fedtap-literal")}
 
 
 @pytest.fixture(scope="session")

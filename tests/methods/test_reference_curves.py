@@ -29,8 +29,9 @@ CASES = {
     "fedhca2": "",
     "lander": "",
     "fedta": "",
-    "fedtap": "clients_per_task=2",
-    "fedtap whitened": "server.optimizer=whiten server.private=false clients_per_task=2",
+    "fedtap": "method.d=1024 clients_per_task=2",
+    "fedtap whitened": "server.optimizer=whiten server.private=false method.d=1024 "
+    "clients_per_task=2",
     "fedtap-literal": "",
     "stages/local": "",
     "stages/fedavg": "",
@@ -45,7 +46,7 @@ CASES = {
     "stages/fedmgp": "",
     "stages/fedta": "",
     "stages/fedta without anchors": "method.tail_anchor=false method.sikf=false",
-    "stages/fedtap": "",
+    "stages/fedtap": "method.d=1024",
     "stages/fedtap-literal": "",
 }
 

@@ -55,7 +55,12 @@ class FedTAPSettings(PrototypeSettings):
 
     def idle(self) -> dict[str, str]:
         neither = not (self.addition or self.pruning)
-        return self.idle_if("addition", neither, "delta_add") | super().idle()
+        unselective = self.decoder_selection == "full" and not (self.tpl and self.sparsity_loss)
+        return (
+            self.idle_if("addition", neither, "delta_add")
+            | self.idle_if("decoder_selection", unselective, "tau_k", "top_k")
+            | super().idle()
+        )
 
 
 class LiteralFedTAPSettings(PrototypeSettings):

@@ -148,7 +148,7 @@ def test_fedta_uploads_each_class_mean_of_the_feature_joined_to_its_anchor(by_ha
     run = by_hand("stages/fedta")
     run.open(0)
     client = run.clients[0]
-    upload, network = client.train().message, client.learner.network
+    upload, network = client.train()[0].message, client.learner.network
     features, labels = client.features(network.prompted)
     nearest = F.cosine_similarity(features[:, None], network.tail.keys, dim=2).argmax(dim=1)
     mixed = torch.cat([features, network.tail.values[nearest]], dim=1)
