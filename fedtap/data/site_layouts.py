@@ -8,7 +8,7 @@ from typing import Any
 from fedtap.data.files import FileSource, sample_id
 from fedtap.data.sites import COMMON, Site, Sites
 from fedtap.data.source import Source
-from fedtap.errors import InputError, suggest
+from fedtap.errors import InputError
 
 
 class SiteFolders(Sites):
@@ -92,7 +92,7 @@ class SiteTable(Sites):
         if column.lower() not in columns[1:]:
             raise InputError(
                 f"data.site_column={column}: the first row of {path} must name the samples' "
-                f"column and then this one. {suggest(column, header[1:])}"
+                f"column and then this one, but it is: {lines[0][:200]}"
             )
         listed: dict[str, str] = {}
         for row in filter(any, rows):
@@ -104,6 +104,10 @@ class SiteTable(Sites):
                 raise InputError(f"{path}: the site {name} has a slash in its name. Rename it.")
             if listed.setdefault(sample, name) != name:
                 raise InputError(f"{path} gives {sample} two sites. Keep one row for it.")
+        spellings: dict[str, str] = {}
+        for name in sorted(set(listed.values())):
+            if (first := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
+                raise InputError(f"{path} has both the sites {first} and {name}. Spell them alike.")
         return listed
 
 

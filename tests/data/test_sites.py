@@ -113,7 +113,8 @@ def test_a_table_gives_the_sites_however_it_was_saved(header, row, classes, tmp_
 @pytest.mark.parametrize(
     ("header", "rows", "message"),
     [
-        ("file,clinic", ROWS, "data.site_column=site: the first row .* Valid: clinic"),
+        ("file,clinic", ROWS, "data.site_column=site: the first row .* it is: file,clinic"),
+        ("file,site", [*ROWS, ("test/c2/0.png", "bern")], "both the sites Bern and bern"),
         ("file,site", ROWS[1:], "gives no site for train/c0/0.png"),
         ("file,site", [*ROWS, ("train/c0/0.png", "Bern")], "gives train/c0/0 two sites"),
         ("file,site", [*ROWS, ("test/c2/0.png", "Genf")], "the site Genf has no training images"),
