@@ -10,5 +10,6 @@ cases:
     train.lr: [0.002, 0.004]
   - {method.name: [fedtap, fedavg-encoder, matfl, fedhca2], train.lr: [0.002, 0.004, 0.008]}
   - {method.name: fedavg, method.decoder: per-task, train.lr: [0.002, 0.004, 0.008]}
+  - {method.name: fedavg-encoder, train.lr: 0.016}
   - {method.name: matfl, method.groups: 5}
   - {method.name: fedhca2, method.c: 0.1}
