@@ -33,6 +33,7 @@ def cluster(private_cache):
             "num_gpus": 0,
             "include_dashboard": True,
             "dashboard_port": free_port(),
+            "dashboard_agent_listen_port": free_port(),  # another test's Ray may hold the usual one
             "_system_config": {"health_check_period_ms": 500},  # a lost node is noticed sooner
         }
         cluster = Cluster(initialize_head=True, head_node_args=head)
@@ -190,7 +191,7 @@ def test_a_folder_that_another_node_does_not_see_is_refused(add_node, tiny, tmp_
 
 
 def test_a_job_sweeps_with_a_plug_in_and_refuses_its_own_temporary_folder(
-    cluster, add_node, tiny, tmp_path, cues, until, assert_nothing_left
+    cluster, add_node, tiny, tmp_path, cues, assert_nothing_left
 ):
     add_node(num_cpus=1)
     (project := tmp_path / "project").mkdir()
@@ -205,12 +206,11 @@ def test_a_job_sweeps_with_a_plug_in_and_refuses_its_own_temporary_folder(
         ray_job = [Path(sys.executable).with_name("ray"), "job", "submit", "--working-dir", project]
         job = [sys.executable, "-m", "fedtap", "sweep", "space.yaml", "--out", out]
         address = ["--address", f"http://{cluster.webui_url}"]
-        ended = subprocess.run(
+        return subprocess.run(
             [*ray_job, *address, "--", *job], capture_output=True, text=True, timeout=150
         )
-        return "No available agent" not in ended.stderr and ended  # it may still be starting
 
-    refused = until(lambda: submit("results"))
+    refused = submit("results")
     assert refused.returncode != 0 and "job's temporary folder" in refused.stdout
     done = submit(tmp_path / "out")
     assert done.returncode == 0, done.stdout

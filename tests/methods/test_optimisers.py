@@ -53,9 +53,10 @@ def test_each_server_optimiser_acts_on_the_methods_own_step(method, by_hand):
 
     plain = step()
     assert np.abs(plain).max() > 1e-4
+    smooth = abs(abs(plain) - 1e-3) > 1e-6  # Yogi jumps at τ, and rounding picks the side
     for name in ("momentum", "adam", "yogi"):
-        found = step(optimizer=name, lr=2 if name == "momentum" else None)
-        np.testing.assert_allclose(found, first_step(name, plain.astype(float)), atol=2e-6)
+        found = step(optimizer=name, lr=2 if name == "momentum" else None)[smooth]
+        np.testing.assert_allclose(found, first_step(name, plain[smooth].astype(float)), atol=2e-6)
     assert_whitened(run.server.initial, part, plain, step(**WHITEN))
 
 

@@ -52,9 +52,8 @@ def points(rows):
 
 @pytest.mark.parametrize("name", bundled("tune space"))
 def test_every_bundled_space_is_valid_and_has_a_hold_out(name):
-    overrides = ["data.root=/data"] * name.startswith(("cifar", "fashion"))
-    share = 0 if name == "fashion-table" else 0.1  # it follows a published protocol
-    assert all(scenario.data.holdout == share for scenario in load_space(name, overrides).examples)
+    overrides = ["data.root=/data"] * name.startswith("cifar")
+    assert all(scenario.data.holdout == 0.1 for scenario in load_space(name, overrides).examples)
 
 
 def test_settings_that_a_method_ignores_do_not_multiply_its_trials(search):
