@@ -20,6 +20,7 @@ import fedtap
 STATELESS = ["fashion-devices", "rounds=60", "train.epochs=null", "train.samples_per_round=20"]
 STATEFUL = ["crowd", "clients_per_task=2000", "clients_per_round=50", "rounds=20"]
 STATEFUL += ["data.train_images=11200", "data.test_images=32", "data.size=[32,32]"]
+STATEFUL += ["tasks.parts=null", "tasks.depth=left"]  # a client's one image may show no parts
 STATEFUL += ["eval.clients=10", "execution.checkpoint_every=10"]
 
 
@@ -37,7 +38,7 @@ def run(settings: list[str], out: Path, until: str | None = None) -> float:
     """The peak memory in GB. With `until`, it is killed once a file of that pattern exists."""
     command = [sys.executable, "-m", "fedtap", "run", *settings, "eval.every=0", "--out", str(out)]
     command += ["execution.mode=inline", "execution.save_models=false"]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         if until and any(out.glob(until)):
             process.kill()
