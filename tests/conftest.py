@@ -53,24 +53,23 @@ def class_folders(tmp_path_factory):
     return root
 
 
+def with_data(base, root, path):
+    path.write_text(f"extends: {Path(__file__).with_name(base)}\ndata.root: {root}")
+    return path
+
+
 @pytest.fixture(scope="session")
 def staged(class_folders, tmp_path_factory):
     """The tiny class-incremental scenario, with its data."""
     path = tmp_path_factory.mktemp("scenario") / "staged.yaml"
-    path.write_text(
-        f"extends: {Path(__file__).with_name('stages.yaml')}\ndata.root: {class_folders}"
-    )
-    return path
+    return with_data("stages.yaml", class_folders, path)
 
 
 @pytest.fixture(scope="session")
 def classes(class_folders, tmp_path_factory):
     """The tiny classification scenario, with its data."""
     path = tmp_path_factory.mktemp("scenario") / "classifying.yaml"
-    path.write_text(
-        f"extends: {Path(__file__).with_name('classes.yaml')}\ndata.root: {class_folders}"
-    )
-    return path
+    return with_data("classes.yaml", class_folders, path)
 
 
 @pytest.fixture(scope="session")

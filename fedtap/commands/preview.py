@@ -18,7 +18,7 @@ from fedtap.config.text import read_yaml
 from fedtap.errors import InputError
 from fedtap.federation.plan import Plan, without_weights
 from fedtap.federation.planner import Planner, problem_of
-from fedtap.members import members
+from fedtap.members import Member, members
 from fedtap.problems.base import Problem
 from fedtap.problems.profile import Profile
 from fedtap.schedule import Schedule
@@ -78,10 +78,14 @@ def _timeline(scenario: Scenario) -> Table:
     rounds = scenario.rounds
     rows = table("task", "clients", "state", f"rounds 1 to {rounds}", "")
     everyone = members(scenario)
-    groups = Counter((m.task, m.ranges, _bar(m.ranges, rounds)) for m in everyone)
-    if len(everyone) <= MOST_ROWS:  # then their drop-out is shown too
-        present = {m: tuple((round, round) for round in m.present) for m in everyone}
-        groups = Counter((m.task, m.ranges, _bar(present[m], rounds)) for m in everyone)
+
+    def shown(member: Member) -> presence.Ranges:
+        """Drop-out is shown only while each client could have a row of its own."""
+        if len(everyone) > MOST_ROWS:
+            return member.ranges
+        return tuple((round, round) for round in member.present)
+
+    groups = Counter((m.task, m.ranges, _bar(shown(m), rounds)) for m in everyone)
     for (task, ranges, bar), count in groups.items():
         spans = ", ".join(f"{first}–{last}" for first, last in ranges)
         rows.add_row(task, str(count), presence.state(ranges, rounds), bar, spans)

@@ -1,5 +1,6 @@
 """One client's share of the training images, and what it draws from it in each round."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,12 @@ FAVOURITE_CONCENTRATION = 0.3
 def cut(images: np.ndarray, size: int) -> list[np.ndarray]:
     """Batches whose sizes differ by one at most. None is a lone image, unless `size` is 1."""
     return np.array_split(images, max(1, min(-(-len(images) // size), len(images) // min(size, 2))))
+
+
+def in_groups(orders: list[np.ndarray], pixels: int, most: int) -> Iterator[list[np.ndarray]]:
+    """Batches of so many pixels each: as many at a time as fit in `most`, and at least one."""
+    at_once = max(1, most // pixels)
+    return (orders[first : first + at_once] for first in range(0, len(orders), at_once))
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,14 @@ class Inherit(NamedTuple):
             new.inherit(old)
 
 
+@contextmanager
+def _all_loaded(
+    store: ClientStore, ids: Sequence[int], round: int, keeps: bool = True
+) -> Iterator[list[Client]]:
+    with ExitStack() as stack:
+        yield [stack.enter_context(store.loaded(id, round, keeps)) for id in ids]
+
+
 class Train(NamedTuple):
     together: tuple[int, ...]
     leaves_updates: bool = False
@@ -51,10 +59,7 @@ class Train(NamedTuple):
     def run(self, store: ClientStore, id: int, round: int) -> Trained:
         """Whichever of a client's tasks is asked first trains them all."""
         if id not in store.trained:
-            with ExitStack() as stack:
-                first, *beside = (
-                    stack.enter_context(store.loaded(i, round)) for i in self.together
-                )
+            with _all_loaded(store, self.together, round) as (first, *beside):
                 outcomes = first.train(self.leaves_updates, beside)
             store.trained.update(zip(self.together, outcomes, strict=True))
         return store.trained.pop(id)
@@ -123,10 +128,7 @@ class CountFlops(NamedTuple):
     def run(self, store: ClientStore, id: int, round: int) -> float:
         if id != self.together[0]:
             return 0
-        with ExitStack() as stack:
-            first, *beside = (
-                stack.enter_context(store.loaded(i, round, False)) for i in self.together
-            )
+        with _all_loaded(store, self.together, round, keeps=False) as (first, *beside):
             return first.loader.shorten() * flops.count(lambda: first.train(False, beside))
 
 

@@ -14,7 +14,7 @@ from fedtap.config.scenario import Scenario
 from fedtap.data.colour import Look
 from fedtap.data.crops import central_crops, random_crops
 from fedtap.data.dataset import Split
-from fedtap.data.shard import Shard, cut
+from fedtap.data.shard import Shard, cut, in_groups
 from fedtap.data.transfer import upload
 from fedtap.models.classifier import FrozenClassifier, Queried
 from fedtap.models.learner import Batch
@@ -113,8 +113,7 @@ class ClassLoader(ClassImages):
     def _together(self, orders: list[np.ndarray]) -> Iterator[Batch]:
         """Small images are prepared several batches at a time."""
         pixels = self.scenario.train.batch_size * math.prod(self.scenario.data.size)
-        for first in range(0, len(orders), at_once := max(1, PREPARED_PIXELS // pixels)):
-            some = orders[first : first + at_once]
+        for some in in_groups(orders, pixels, PREPARED_PIXELS):
             batches = self._pixels(np.concatenate(some)).split(list(map(len, some)))
             yield from map(self._batch, batches, some)
 

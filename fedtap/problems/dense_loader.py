@@ -10,7 +10,7 @@ import numpy as np
 from fedtap.config.scenario import Scenario
 from fedtap.data.augment import training_batch
 from fedtap.data.dataset import Split
-from fedtap.data.shard import Shard
+from fedtap.data.shard import Shard, in_groups
 from fedtap.models.joint import JointBatch
 from fedtap.models.learner import Batch, Predictor
 from fedtap.seeding import generator
@@ -45,8 +45,7 @@ class DenseLoader:
         scenario, predictor, orders = self.scenario, self.predictor, self.orders(epochs)
         rng = generator(scenario.seed, "augment", self.shard.client, self.round)
         pixels = scenario.train.batch_size * math.prod(scenario.data.size)
-        for first in range(0, len(orders), at_once := max(1, AUGMENTED_PIXELS // pixels)):
-            some = orders[first : first + at_once]
+        for some in in_groups(orders, pixels, AUGMENTED_PIXELS):
             read = partial(self._read, np.concatenate(some))
             tensors = training_batch(
                 read("image"),
