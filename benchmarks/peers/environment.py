@@ -46,4 +46,5 @@ def private_variables(cache: Path) -> Iterator[dict[str, str]]:
     with TemporaryDirectory(prefix="fedtap-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         kept = {name: value for name, value in os.environ.items() if name.upper() not in DROPPED}
-        yield kept | PRIVATE | {"HOME": home, "PYTHONPATH": str(ROOT), "FEDTAP_CACHE": str(cache)}
+        paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        yield kept | PRIVATE | {"HOME": home, "PYTHONPATH": paths, "FEDTAP_CACHE": str(cache)}

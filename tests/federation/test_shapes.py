@@ -3,6 +3,7 @@
 from functools import cache
 
 import pytest
+import torch
 
 import fedtap
 from fedtap.config.layers import load_scenario
@@ -137,3 +138,16 @@ def test_compressed_messages_travel_and_count_at_their_size(
     assert results.rounds["bytes_down"].tolist() == [6 * first, *[6 * later] * 3]
     scenario = load_scenario(classes, [f"method.name={file}"])
     assert_identical(in_actors(actors, scenario, tmp_path / "out"), results)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_gpu_agrees_with_the_cpu(shape, files, run_tiny):
+    file, *settings = SHAPES[shape]
+    cpu, gpu = (
+        run_tiny(*settings, "train.precision=float32", *more, scenario=files[file])
+        for more in (["execution.gpus_per_client=0"], [])
+    )
+    assert gpu.runs.device.tolist() == ["cuda"]
+    first = (r.metrics.query("metric == 'loss' and round <= 2").value.tolist() for r in (gpu, cpu))
+    assert next(first) == pytest.approx(next(first), rel=0.1)
