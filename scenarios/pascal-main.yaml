@@ -14,6 +14,8 @@ data:
 model:
   encoder: swin_tiny_patch4_window7_224.ms_in1k
   decoder_width: 48
+  decoder_norm: instance
+  head_start: random
   embedding_width: 256
 train:
   lr: 1e-4

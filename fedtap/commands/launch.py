@@ -13,7 +13,7 @@ from fedtap.errors import InputError
 from fedtap.federation.checkpoint import checkpoint_folder
 from fedtap.federation.plan import Plan
 from fedtap.federation.record import run_row
-from fedtap.models.network import forget_initial_encoder
+from fedtap.models.initial import forget_initial_encoder
 from fedtap.provenance.settings import Earlier
 from fedtap.results.load import read_runs
 from fedtap.results.store import Store

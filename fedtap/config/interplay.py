@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 DENSE_ONLY = (
     *("data.resize_labels", "model.decoder_width", "model.embedding_width"),
+    *("model.decoder_norm", "model.head_start"),
     *("eval.thresholds", "eval.when", "server.average_heads"),
 )
 PARTITION_KEYS = {
@@ -93,7 +94,9 @@ def _staged(scenario: "Scenario", stages: StageSettings) -> Iterator[tuple[str, 
         yield key, "it does not apply to class-incremental scenarios"
     if not stages.public_classes or scenario.clients == 1:
         yield "data.alpha", "it does nothing where clients share no class"
-    if stages.convnet != Convnet():
+    if scenario.model.frozen:
+        yield "stages.convnet", "it does nothing, since model.frozen leaves the adapter to train"
+    elif stages.convnet != Convnet():
         from fedtap.models.backbone import is_vit  # importing timm takes seconds
 
         if not is_vit(encoder := scenario.model.encoder):

@@ -180,7 +180,11 @@ class Scenario(Settings):
                 reason = f"{self.data.name} has no such label. {suggest(label, labels)}"
                 raise BadKey(f"tasks.{key}", value, reason)
             self._check_count(name, task)
-        if self.model.encoder in LENETS and self.problem_kind == "dense-prediction":
+        if (
+            self.model.encoder in LENETS
+            and not self.model.name
+            and self.problem_kind == "dense-prediction"
+        ):
             raise BadKey("model.encoder", self.model.encoder, "it is for classification alone")
         for prefix, level in self.levels.items():
             self._check_rounds(prefix, level)

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
+from fedtap.data.features import recurring
 from fedtap.federation import flops
 from fedtap.federation.client import Trained, on_cpu
 from fedtap.federation.executor import blaming
@@ -91,7 +92,8 @@ class CentralExecutor:
                     step_alone(self._problem.scenario.server, weights, start, moments)
             case CountFlops():
                 loader = self._problem.loader(member, round, self._predictors[member.task])
-                sizes, batch = list(map(len, loader.orders())), next(loader.batches())
+                sizes, (images, target) = list(map(len, loader.orders())), next(loader.batches())
+                batch = Batch(recurring(images, False), target)
                 factor = sum(sizes) / sizes[0]
                 return factor * flops.count(lambda: self._contribution(member, batch))
             case GetModel():

@@ -11,7 +11,7 @@ from fedtap.federation.client import Client, ClientState, Trained
 from fedtap.federation.shelf import Shelf
 from fedtap.federation.tree import map_leaves, tensors_in
 from fedtap.methods.messages import STATISTICS
-from fedtap.models.network import forget_initial_encoder
+from fedtap.models.initial import forget_initial_encoder
 from fedtap.problems.base import Problem
 
 STATISTIC_NAMES = ("running_mean", "running_var", "num_batches_tracked")

@@ -138,11 +138,12 @@ class Plan:
 
 
 def parts(scenario: Scenario) -> list[Part]:
-    """Its method, its data set, each task's kind and its problem."""
+    """Its method, its data set, each task's kind, any model of the user's, and its problem."""
     method, data = scenario.method.name, scenario.data.name
     tasks = [(kind, TASKS[kind]) for kind in map(scenario.kind_of, scenario.tasks)]
     problem = "problem", scenario.problem_class
-    return [(method, scenario.method_class), (data, SOURCES[data]), *tasks, problem]
+    model = [(name, scenario.model.module)] if (name := scenario.model.name) else []
+    return [(method, scenario.method_class), (data, SOURCES[data]), *tasks, *model, problem]
 
 
 def code(scenario: Scenario, inputs: dict[Path | str, str]) -> str:
@@ -150,7 +151,7 @@ def code(scenario: Scenario, inputs: dict[Path | str, str]) -> str:
 
 
 def without_weights(config: dict[str, Any]) -> dict[str, Any]:
-    """The config, changed so that building its networks downloads nothing."""
+    """The config, changed so that building its networks reads no weights."""
     for encoder in (config["model"], config.get("stages", {}).get("convnet") or {}):
-        encoder["pretrained"] = False
+        encoder |= {"pretrained": False, "weights": None}
     return config

@@ -15,7 +15,8 @@ from fedtap.federation.scorer import OnFinal, Scorer
 from fedtap.members import Member
 from fedtap.methods.base import Method
 from fedtap.methods.messages import Upload
-from fedtap.models.network import forget_initial_encoder, seeded
+from fedtap.models.initial import forget_initial_encoder
+from fedtap.models.network import seeded
 from fedtap.problems.base import Problem
 
 

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fedtap.errors import InputError
-from fedtap.models.timm_encoder import creating, renormalisation
+from fedtap.models.settings import EncoderSettings
+from fedtap.models.timm_encoder import create, creating, renormalisation
 
 FAMILIES = ["vision_transformer"]
 
@@ -27,10 +28,10 @@ class Backbone(nn.Module):
     gain: Tensor
     offset: Tensor
 
-    def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
+    def __init__(self, settings: EncoderSettings, size: tuple[int, int]) -> None:
         super().__init__()
-        with creating(name):
-            self.body = timm.create_model(name, pretrained, num_classes=0, img_size=size)
+        with creating(name := settings.encoder):
+            self.body = create(settings, num_classes=0, img_size=size)
         blocks = {type(block) for block in self.body.blocks}
         if self.body.cls_token is None or blocks != {timm.models.vision_transformer.Block}:
             raise InputError(

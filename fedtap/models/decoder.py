@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fedtap.models.settings import ModelSettings
+
 TASK_VECTOR_LENGTH = 120
 EMBEDDING_LAYERS = 8
 SLOPE = 0.2
@@ -21,12 +23,13 @@ def task_vector(index: int, tasks: int) -> Tensor:
 
 
 class Block(nn.Module):
-    """Convolution, instance norm, a scale and shift from the task embedding, LeakyReLU."""
+    """Convolution, a norm, a scale and shift from the task embedding, LeakyReLU."""
 
-    def __init__(self, inputs: int, outputs: int, embedding_width: int) -> None:
+    def __init__(self, inputs: int, outputs: int, settings: ModelSettings) -> None:
         super().__init__()
         self.convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-        self.modulation = nn.Linear(embedding_width, 2 * outputs)
+        self.modulation = nn.Linear(settings.embedding_width, 2 * outputs)
+        self.groups = {"instance": outputs, "layer": 1, "none": 0}[settings.decoder_norm]
 
     def forward(self, x: Tensor, embedding: Tensor, planar: bool = False) -> Tensor:
         """`planar` leaves channels-last, in which normalising a large map is slow."""
@@ -34,10 +37,11 @@ class Block(nn.Module):
         if planar:
             x = x.contiguous()
         scale, shift = self.modulation(embedding).chunk(2, dim=1)
-        if len(embedding) == 1:
-            x = F.group_norm(x, x.shape[1], 1 + scale[0], shift[0])
+        if self.groups and len(embedding) == 1:
+            x = F.group_norm(x, self.groups, 1 + scale[0], shift[0])
         else:
-            x = F.group_norm(x, x.shape[1]) * (1 + scale[..., None, None]) + shift[..., None, None]
+            x = F.group_norm(x, self.groups) if self.groups else x
+            x = x * (1 + scale[..., None, None]) + shift[..., None, None]
         return F.leaky_relu(x, SLOPE, inplace=True)
 
 
@@ -45,12 +49,12 @@ class Decoder(nn.Module):
     """One block per encoder map, coarsest first, then blocks without a skip down to stride 2."""
 
     def __init__(
-        self, channels: Sequence[int], strides: Sequence[int], width: int, embedding_width: int
+        self, channels: Sequence[int], strides: Sequence[int], settings: ModelSettings
     ) -> None:
         super().__init__()
-        self.embed = nn.Sequential()
+        self.embed, width = nn.Sequential(), settings.decoder_width
         for inputs, outputs in pairwise(
-            [TASK_VECTOR_LENGTH, *[embedding_width] * EMBEDDING_LAYERS]
+            [TASK_VECTOR_LENGTH, *[settings.embedding_width] * EMBEDDING_LAYERS]
         ):
             linear = nn.Linear(inputs, outputs)
             nn.init.kaiming_normal_(linear.weight, SLOPE)
@@ -63,7 +67,7 @@ class Decoder(nn.Module):
         self.width = 0
         for skip, stride in stages:
             inputs, self.width = self.width + skip, width * min(max(stride // 2, 1), 8)
-            self.blocks.append(Block(inputs, self.width, embedding_width))
+            self.blocks.append(Block(inputs, self.width, settings))
 
     def forward(self, features: Sequence[Tensor], embedding: Tensor) -> Tensor:
         """`embedding` has one row, or one per sample."""

@@ -21,7 +21,7 @@ class FlatWeights:
     """
 
     def __init__(self, network: nn.Module) -> None:
-        network.to(memory_format=torch.channels_last)
+        _to_channels_last(network)
         self._parameters = {
             name: parameter
             for name, parameter in network.named_parameters()
@@ -97,3 +97,13 @@ class FlatWeights:
         offset = vector.storage_offset()
         for parameter, shape, strides, start in self._forms:
             yield parameter, vector.as_strided(shape, strides, offset + start)
+
+
+def _to_channels_last(module: nn.Module) -> None:
+    """Not for a user's modules, whose calls of `view` may count on the usual order."""
+    if not getattr(module, "as_written", False):
+        for weight in module.parameters(recurse=False):
+            if weight.ndim == 4:
+                weight.data = weight.data.to(memory_format=torch.channels_last)
+        for child in module.children():
+            _to_channels_last(child)

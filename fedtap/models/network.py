@@ -1,19 +1,16 @@
-"""The whole network of one client, and its seeded initial weights."""
+"""The whole network of one client."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
-from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedtap.garbage import return_freed_memory
-from fedtap.models.decoder import Decoder, Head, resize, task_vector
-from fedtap.models.encoder import Encoder, LeNet, SmallEncoder
-from fedtap.models.settings import BUILT_IN, LENETS, ModelSettings
+from fedtap.data.features import recurring, recurs
+from fedtap.models.decoder import resize
+from fedtap.models.encoder import Encoder
 from fedtap.seeding import derive_seed
 
 
@@ -28,10 +25,10 @@ class Network(nn.Module):
     """Its children are the *parts* that methods share or keep private."""
 
     task: Tensor
-    borrowed: ClassVar[tuple[str, ...]] = ()
+    borrowed: ClassVar[tuple[str, ...]] = ("encoder.backbone.",)
     """How the names begin of tensors that clients share and never change, and do not checkpoint."""
 
-    def __init__(self, encoder: Encoder, decoder: Decoder, head: nn.Module, task: Tensor) -> None:
+    def __init__(self, encoder: Encoder, decoder: Any, head: nn.Module, task: Tensor) -> None:
         super().__init__()
         self.encoder, self.decoder, self.head = encoder, decoder, head
         self.register_buffer("task", task)
@@ -41,7 +38,8 @@ class Network(nn.Module):
         height, width = images.shape[-2:]
         size = padded_size((height, width), self.encoder.strides[-1])
         if size != (height, width):
-            images = F.pad(images, (0, size[1] - width, 0, size[0] - height))
+            padded = F.pad(images, (0, size[1] - width, 0, size[0] - height))
+            images = recurring(padded, recurs(images))
         features = self.encode(images)
         return Output(self.decode(features, (height, width)), features)
 
@@ -76,35 +74,3 @@ def seeded(seed: int, purpose: str, *indices: int) -> Iterator[None]:
         if cards:
             torch.cuda.manual_seed(value)
         yield
-
-
-def initial_network(
-    settings: ModelSettings, size: tuple[int, int], seed: int, task: int, tasks: int, outputs: int
-) -> Network:
-    """All clients start from one encoder and decoder, and those of one task from one head."""
-    encoder = deepcopy(initial_encoder(settings.encoder, settings.pretrained, size, seed))
-    with seeded(seed, "decoder"):
-        decoder = Decoder(
-            encoder.channels, encoder.strides, settings.decoder_width, settings.embedding_width
-        )
-    with seeded(seed, "head", task):
-        head = Head(decoder.width, outputs)
-    return Network(encoder, decoder, head, task_vector(task, tasks))
-
-
-@lru_cache(maxsize=1)
-def initial_encoder(name: str, pretrained: bool, size: tuple[int, int], seed: int) -> Encoder:
-    """Shared between callers: copy it before training it."""
-    if name in BUILT_IN:
-        with seeded(seed, "encoder"):
-            return LeNet(LENETS[name], size) if name in LENETS else SmallEncoder()
-    from fedtap.models.timm_encoder import TimmEncoder  # importing timm takes seconds
-
-    with seeded(seed, "encoder"):
-        return TimmEncoder(name, pretrained, padded_size(size, 32))
-
-
-def forget_initial_encoder() -> None:
-    """Once the networks are built, give back its memory and that of its passing copies."""
-    initial_encoder.cache_clear()
-    return_freed_memory()

@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import import_module
 from typing import Any, Self
 
 import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models._features import FeatureGetterNet
 from torch import Tensor, nn
 
 from fedtap.errors import InputError
+from fedtap.models import weights_file
 from fedtap.models.encoder import Encoder
-from fedtap.models.settings import BUILT_IN
+from fedtap.models.settings import BUILT_IN, EncoderSettings, ModelSettings
 
 ANY_SIZE: dict[str, dict[str, Any]] = {
     "swin_transformer": {"strict_img_size": False, "always_partition": True},
@@ -27,12 +30,18 @@ class TimmEncoder(Encoder):
     gain: Tensor
     offset: Tensor
 
-    def __init__(self, name: str, pretrained: bool, size: tuple[int, int]) -> None:
+    def __init__(self, settings: ModelSettings, size: tuple[int, int]) -> None:
         super().__init__()
-        with creating(name):
+        with creating(settings.encoder):
+            name = _architecture(settings.encoder)
             options = _size_options(name, size)
-            self.body = timm.create_model(name, pretrained, features_only=True, **options)
-        self.pretrained = pretrained
+            if settings.frozen and "dynamic_img_size" in options:  # the last block, with its norm
+                whole = create(settings, **options)
+                self.body = FeatureGetterNet(whole, out_indices=1, norm=True)
+                self.body.pretrained_cfg = whole.pretrained_cfg
+            else:
+                self.body = create(settings, features_only=True, **options)
+        self.pretrained = settings.has_weights
         self.channels = self.body.feature_info.channels()
         self.strides = self.body.feature_info.reduction()
         self.channels_last = getattr(self.body, "output_fmt", "NCHW") == "NHWC"
@@ -51,6 +60,40 @@ class TimmEncoder(Encoder):
                 if isinstance(module, nn.modules.batchnorm._BatchNorm):
                     module.eval()
         return self
+
+
+def create(settings: EncoderSettings, **options: Any) -> Any:
+    if not settings.weights:
+        return timm.create_model(settings.encoder, settings.pretrained, **options)
+    shape = {key: value for key, value in options.items() if key != "features_only"}
+    source = {"state_dict": _converted(settings, shape), "custom_load": False, "source": ""}
+    return timm.create_model(settings.encoder, True, pretrained_cfg_overlay=source, **options)
+
+
+def _converted(settings: EncoderSettings, options: dict[str, Any]) -> weights_file.State:
+    """`model.weights` in today's form of timm, which itself would pass over what does not fit."""
+    assert settings.weights
+    if ":" in settings.encoder:
+        raise InputError(f"model.weights: set model.encoder={_architecture(settings.encoder)}")
+    model: Any = timm.create_model(settings.encoder, **options)
+    own, stored = model.state_dict(), weights_file.read(settings.weights)
+    for prefix in ("backbone.", "encoder."):  # of a network for some task
+        inner = {n.removeprefix(prefix): t for n, t in stored.items() if n.startswith(prefix)}
+        stored = inner or stored
+    head = {n: t for n, t in own.items() if n.startswith(model.pretrained_cfg["classifier"])}
+    optional = {n: t for n, t in own.items() if n.startswith("norm.")}
+    convert = getattr(import_module(model.__module__), "checkpoint_filter_fn", lambda s, _: s)
+    problems = []
+    for state in (stored | head, stored):  # timm tells its own form from others by the head
+        state = optional | convert(state, model) | head
+        state = {n: t for n, t in state.items() if n in own or not n.startswith("head.")}
+        if not (problem := weights_file.misfit(state, own)):
+            return {name: state.get(name, tensor) for name, tensor in own.items()}
+        problems.append(problem)
+    raise InputError(
+        f"model.weights={settings.weights}: {problems[0]}. Give weights of {settings.encoder}, as "
+        "timm or the model's authors save them, or choose their model.encoder."
+    )
 
 
 def renormalisation(body: Any) -> dict[str, Tensor]:
@@ -75,6 +118,8 @@ def creating(name: str) -> Iterator[None]:
         raise InputError(f"model.encoder={name}: timm has no such model. Did you mean {nearest}?")
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             f"model.encoder={name}: timm cannot build it as a feature encoder, or cannot load "
@@ -83,9 +128,12 @@ def creating(name: str) -> Iterator[None]:
         ) from error
 
 
+def _architecture(name: str) -> str:
+    """A folder or a repository names it in its configuration."""
+    return timm.create_model(name).pretrained_cfg["architecture"] if ":" in name else name
+
+
 def _size_options(name: str, size: tuple[int, int]) -> dict[str, Any]:
-    if not timm.is_model(name):
-        return {}
     for family, options in ANY_SIZE.items():
         if timm.models.is_model_in_modules(name, [family]):
             return options

@@ -16,7 +16,6 @@ from fedtap.methods.base import Federation, Method
 from fedtap.models.learner import Batch, Predictor
 from fedtap.models.linear import fast_linear_layers
 from fedtap.models.network import Network
-from fedtap.models.settings import BUILT_IN
 from fedtap.problems.profile import Profile
 from fedtap.schedule import Schedule
 from fedtap.tasks import TASKS
@@ -88,7 +87,7 @@ class Problem(ABC):
 
     def computing(self) -> AbstractContextManager:
         """Networks run inside this."""
-        return fast_linear_layers(self.scenario.model.encoder not in BUILT_IN)
+        return fast_linear_layers(not self.scenario.model.is_built_in)
 
     def stage(self, round: int) -> int:
         """A run's score gives each stage, and each task within it, the same weight."""

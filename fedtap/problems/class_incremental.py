@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
@@ -22,9 +21,10 @@ from fedtap.errors import InputError
 from fedtap.members import Member
 from fedtap.methods.base import Federation
 from fedtap.models.classifier import Classifier, FrozenClassifier, restrict
+from fedtap.models.initial import initial_classifier, weights_fingerprint
 from fedtap.models.learner import Batch, Predictor
-from fedtap.models.network import Network, initial_encoder, seeded
-from fedtap.models.settings import EncoderSettings
+from fedtap.models.network import Network, seeded
+from fedtap.models.settings import ModelSettings
 from fedtap.problems.base import Metrics, Problem, Scoring
 from fedtap.problems.class_loader import ClassImages, ClassLoader
 from fedtap.problems.profile import Profile, classifier_activations
@@ -110,30 +110,25 @@ class ClassIncremental(Problem):
         scenario, (task,) = self.scenario, self.tasks
         network: Any = self.method().initial_network(task).eval()
         activations = classifier_activations(network, scenario)
-        pretrained: list[Any] = (
-            [self.backbone] if scenario.model.has_weights and self._has_vit else []
+        model, size = self._trained_encoder, scenario.data.size
+        shown = scenario.model if isinstance(network, FrozenClassifier) else model
+        profile = Profile.of(network, shown, size, activations, dense=False)
+        has_backbone = scenario.model.has_weights and self._has_vit
+        found = (
+            weights_digest([self.backbone] if has_backbone else []),
+            weights_fingerprint(model, size, False),
         )
-        pretrained += [self.network(task).encoder] if self._trained_encoder.has_weights else []
-        weights = sum(p.numel() for p in network.parameters() if p.requires_grad)
-        name, frozen = self._trained_encoder.encoder, 0
-        if isinstance(network, FrozenClassifier):
-            frozen = sum(p.numel() for p in self.backbone.parameters())
-            name = f"{scenario.model.encoder}, frozen ({frozen / 1e6:.2f}M weights per actor)"
-        return Profile(name, weights_digest(pretrained), weights, activations, 4 * frozen)
+        return profile._replace(fingerprint="".join(found))
 
     # Networks
 
     def network(self, task: str) -> Classifier:
-        scenario, model = self.scenario, self._trained_encoder
+        scenario, model, outputs = self.scenario, self._trained_encoder, self.curriculum.outputs
         try:
-            encoder = initial_encoder(
-                model.encoder, model.pretrained, scenario.data.size, scenario.seed
-            )
+            return initial_classifier(model, scenario.data.size, scenario.seed, outputs)
         except InputError as error:
             group = "model" if model is scenario.model else "stages.convnet"
             raise InputError(re.sub(r"\bmodel\.(?=\w+=)", f"{group}.", str(error))) from None
-        with seeded(scenario.seed, "decoder"):
-            return Classifier(deepcopy(encoder), encoder.channels[-1], self.curriculum.outputs)
 
     @cached_property
     def backbone(self) -> "Backbone":
@@ -143,11 +138,11 @@ class ClassIncremental(Problem):
         scenario, model = self.scenario, self.scenario.model
         if not self._has_vit:
             raise InputError(
-                f"model.encoder={model.encoder}: {scenario.method.name} needs one of timm's vision "
+                f"{model.key}: {scenario.method.name} needs one of timm's vision "
                 "transformers, such as vit_base_patch16_224.augreg_in21k."
             )
         with seeded(scenario.seed, "encoder"):
-            return Backbone(model.encoder, model.pretrained, scenario.data.size)
+            return Backbone(model, scenario.data.size)
 
     @property
     def _has_vit(self) -> bool:
@@ -156,9 +151,11 @@ class ClassIncremental(Problem):
         return is_vit(self.scenario.model.encoder)
 
     @property
-    def _trained_encoder(self) -> EncoderSettings:
-        """What a method without a frozen backbone trains."""
-        return self.stages.convnet if self.stages.convnet and self._has_vit else self.scenario.model
+    def _trained_encoder(self) -> ModelSettings:
+        """What a method without prompts trains."""
+        model, convnet = self.scenario.model, self.stages.convnet
+        is_replaced = convnet and self._has_vit and not model.frozen
+        return ModelSettings(**dict(convnet)) if convnet and is_replaced else model
 
     def begin_round(self, member: Member, round: int, network: Any) -> None:
         network.enter(self.stage(round), torch.from_numpy(self.curriculum.met[member.id]))

@@ -14,6 +14,7 @@ from fedtap.config.scenario import Scenario
 from fedtap.data.colour import Look
 from fedtap.data.crops import central_crops, random_crops
 from fedtap.data.dataset import Split
+from fedtap.data.features import recurring
 from fedtap.data.shard import Shard, cut, in_groups
 from fedtap.data.transfer import upload
 from fedtap.models.classifier import FrozenClassifier, Queried
@@ -44,6 +45,10 @@ class ClassImages:
     def look(self) -> Look | None:
         return None
 
+    @property
+    def _recur(self) -> bool:
+        return True
+
     def in_order(self) -> Iterator[Batch]:
         """Every image once, unaugmented."""
         return map(self._plain, self._all)
@@ -68,7 +73,7 @@ class ClassImages:
     @torch.no_grad()
     def _batch(self, pixels: Tensor, some: np.ndarray) -> Batch:
         with self.predictor.autocast():
-            images = self.predictor.network.prepare(pixels)
+            images = self.predictor.network.prepare(recurring(pixels, self._recur))
         return Batch(images, upload(self.labels[some], pixels.device))
 
     def _pixels(self, some: np.ndarray) -> Tensor:
@@ -86,6 +91,11 @@ class ClassLoader(ClassImages):
     round: int
     is_first: bool
     """Whether this is the client's first round with these images."""
+    is_counted: bool = False
+
+    @property
+    def _recur(self) -> bool:
+        return not (self._augment.is_random or self.look or self.is_counted)
 
     @property
     def look(self) -> Look | None:
@@ -125,6 +135,7 @@ class ClassLoader(ClassImages):
         return (Batch(plain.images[some], plain.target[some]) for some in self.orders(epochs))
 
     def shorten(self) -> float:
+        self.is_counted = True
         self.queries = [*self.queries]  # counting takes other kernels, whose bits must not stay
         if not self.is_first:
             next(self.batches())  # what the first round has computed is not counted again

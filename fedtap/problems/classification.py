@@ -1,7 +1,6 @@
 """Ordinary classification: clients share the training split, and the test split scores them."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,16 +13,16 @@ from fedtap.config.scenario import Scenario
 from fedtap.data.classes import class_of
 from fedtap.data.crops import central_crops
 from fedtap.data.dataset import Split
+from fedtap.data.features import recurring
 from fedtap.errors import InputError
 from fedtap.members import Member
 from fedtap.models.classifier import Classifier
+from fedtap.models.initial import initial_classifier
 from fedtap.models.learner import Predictor
-from fedtap.models.network import initial_encoder, seeded
 from fedtap.problems.base import Metrics, Scoring
 from fedtap.problems.class_loader import ClassImages, ClassLoader
 from fedtap.problems.one_stage import OneStage
 from fedtap.problems.profile import Profile, classifier_activations
-from fedtap.provenance.files import weights_digest
 from fedtap.tasks.label import Label
 
 SCORED_PIXELS = 1 << 18
@@ -55,20 +54,16 @@ class Classification(OneStage):
         return self.scenario.model, self.scenario.data.size, self.scenario.train.batch_size == 1
 
     def profile(self, largest: Sequence[int] = (0, 0)) -> Profile:
-        model, network = self.scenario.model, self.network("").eval()
-        weights = sum(parameter.numel() for parameter in network.parameters())
-        fingerprint = weights_digest([network.encoder] if model.has_weights else [])
-        return Profile(
-            model.encoder, fingerprint, weights, classifier_activations(network, self.scenario)
-        )
+        network = self.network("").eval()
+        activations = classifier_activations(network, self.scenario)
+        return Profile.of(network, self.scenario.model, self.scenario.data.size, activations, False)
 
     def network(self, task: str) -> Classifier:
-        scenario, model = self.scenario, self.scenario.model
-        encoder = initial_encoder(
-            model.encoder, model.pretrained, scenario.data.size, scenario.seed
-        )
-        with seeded(scenario.seed, "decoder"):
-            return Classifier(deepcopy(encoder), encoder.channels[-1], len(self.class_names))
+        scenario, classes = self.scenario, len(self.class_names)
+        return initial_classifier(scenario.model, scenario.data.size, scenario.seed, classes)
+
+    def find_prior(self, task: str) -> Tensor | None:
+        return self.tasks[task].prior(torch.from_numpy(self.classes[self.training]))
 
     def loader(self, member: Member, round: int, predictor: Predictor) -> ClassLoader:
         shard, train = self.shard(member), self.dataset.train
@@ -89,8 +84,10 @@ class Classification(OneStage):
         )
         step = max(self.scenario.train.batch_size, SCORED_PIXELS // (size[0] * size[1]))
         for some in np.split(indices, range(step, len(indices), step)):
-            logits = predictor.predict(central_crops(data.take(some), size, predictor.device))
-            meter.update(logits, torch.from_numpy(classes[some]).to(predictor.device))
+            images = recurring(central_crops(data.take(some), size, predictor.device))
+            meter.update(
+                predictor.predict(images), torch.from_numpy(classes[some]).to(predictor.device)
+            )
         if not np.isfinite((metrics := meter.compute())["score"]):
             raise FloatingPointError("its predictions are not finite; try a lower train.lr")
         return metrics

@@ -1,7 +1,9 @@
 """Dense prediction: each client learns one kind of label map from its share of the images."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,18 @@ from fedtap.data.dataset import Split
 from fedtap.data.splits import varies
 from fedtap.errors import InputError
 from fedtap.members import Member
+from fedtap.models.initial import initial_network
 from fedtap.models.learner import Predictor
-from fedtap.models.network import Network, initial_network
+from fedtap.models.network import Network
 from fedtap.problems import dense_scoring
 from fedtap.problems.base import Metrics, Scoring
 from fedtap.problems.dense_loader import DenseLoader
 from fedtap.problems.one_stage import OneStage
 from fedtap.problems.profile import Profile, activation_bytes, check_lone_image
-from fedtap.provenance.files import weights_digest
+from fedtap.seeding import generator
+
+PRIOR_IMAGES, PRIOR_PIXELS = 256, 1024
+"""A prior comes from about so many pixels of so many training images."""
 
 
 class DensePrediction(OneStage):
@@ -59,19 +65,33 @@ class DensePrediction(OneStage):
                     network(torch.zeros(1, 3, height, width))
         except Exception as error:
             raise InputError(
-                f"model.encoder={model.encoder}: it cannot take images from {size[0]}×{size[1]} up "
+                f"{model.key}: it cannot take images from {size[0]}×{size[1]} up "
                 f"to {height}×{width} ({error}). Choose another, or a data.size that holds all."
             ) from error
         if self.scenario.train.batch_size == 1:
             check_lone_image(network, image)
-        weights = sum(parameter.numel() for parameter in network.parameters())
-        fingerprint = weights_digest([network.encoder] if model.has_weights else [])
-        return Profile(model.encoder, fingerprint, weights, activations)
+        return Profile.of(network, model, size, activations, dense=True)
 
     def network(self, task: str) -> Network:
+        """Without its data, as for a plan or a saved model, the head's start is random."""
         scenario, names = self.scenario, list(self.tasks)
         place = names.index(task), len(names), self.tasks[task].outputs
-        return initial_network(scenario.model, scenario.data.size, scenario.seed, *place)
+        network = initial_network(scenario.model, scenario.data.size, scenario.seed, *place)
+        bias: Any = network.head.bias
+        has_prior = scenario.model.head_start == "prior" and hasattr(self, "dataset")
+        if has_prior and bias is not None and (prior := self.prior(task)) is not None:
+            bias.detach().copy_(prior)
+        return network
+
+    def find_prior(self, task: str) -> Tensor | None:
+        data, label = self.dataset.train, self.scenario.label_of(task)
+        indices = generator(0, "prior").permutation(self.usable(task, data, self.training))
+        own, unlabelled = self.tasks[task], self.tasks[task].fill
+        step = max(1, round(math.sqrt(data.sizes.prod(axis=1).mean() / PRIOR_PIXELS)))
+        maps = (data.get(label, index)[::step, ::step] for index in indices)
+        labelled = (map_[(np.atleast_3d(map_) != unlabelled).any(axis=-1)] for map_ in maps)
+        some = list(islice(filter(len, labelled), PRIOR_IMAGES))
+        return own.prior(torch.from_numpy(np.concatenate(some))) if some else None
 
     def loader(self, member: Member, round: int, predictor: Predictor) -> DenseLoader:
         samples, shard = self.samples_per_round(len(self.training)), self.shard(member)

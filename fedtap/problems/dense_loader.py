@@ -10,6 +10,7 @@ import numpy as np
 from fedtap.config.scenario import Scenario
 from fedtap.data.augment import training_batch
 from fedtap.data.dataset import Split
+from fedtap.data.features import recurring
 from fedtap.data.shard import Shard, in_groups
 from fedtap.models.joint import JointBatch
 from fedtap.models.learner import Batch, Predictor
@@ -44,7 +45,7 @@ class DenseLoader:
     def batches(self, epochs: int | None = None) -> Iterator[Batch]:
         scenario, predictor, orders = self.scenario, self.predictor, self.orders(epochs)
         rng = generator(scenario.seed, "augment", self.shard.client, self.round)
-        pixels = scenario.train.batch_size * math.prod(scenario.data.size)
+        pixels, recur = scenario.train.batch_size * math.prod(scenario.data.size), self._recur()
         for some in in_groups(orders, pixels, AUGMENTED_PIXELS):
             read = partial(self._read, np.concatenate(some))
             tensors = training_batch(
@@ -57,8 +58,16 @@ class DenseLoader:
                 self.shard.look(self.round),
                 [(read(label), task) for label, task in self.others],
             )
-            pieces = (tensor.split(list(map(len, some))) for tensor in tensors)
-            yield from map(JointBatch.of if self.others else Batch, *pieces)
+            images, *targets = (tensor.split(list(map(len, some))) for tensor in tensors)
+            marked = (recurring(batch, recur) for batch in images)
+            yield from map(JointBatch.of if self.others else Batch, marked, *targets)
+
+    def _recur(self) -> bool:
+        """Whether its images are at most flipped. Counted FLOPs must not depend on a cache."""
+        data = self.scenario.data
+        is_changed = data.augment.scale != (1, 1) or data.augment.jitter
+        is_cropped = (self.data.sizes[self.shard.indices] > data.size).any()
+        return not (is_changed or is_cropped or self.shard.look(self.round) or self.most_batches)
 
     def _read(self, indices: np.ndarray, field: str) -> list[np.ndarray]:
         return [self.data.get(field, index) for index in indices]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fedtap.config.scenario import Scenario
 from fedtap.data import partition
@@ -25,11 +26,21 @@ class OneStage(Problem):
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         self._clients = [member for member in self.members if member.id == member.client]
+        self._priors: dict[str, Tensor | None] = {}
 
     @property
     @abstractmethod
     def classes(self) -> np.ndarray | None:
         """Of each training image, if the partition or a drift needs them."""
+
+    @abstractmethod
+    def find_prior(self, task: str) -> Tensor | None: ...
+
+    def prior(self, task: str) -> Tensor | None:
+        """The best output for one who knows the training labels, and looks at no image."""
+        if task not in self._priors:
+            self._priors[task] = self.find_prior(task)
+        return self._priors[task]
 
     def usable(self, task: str, data: Split, indices: np.ndarray) -> np.ndarray:
         """Those of these images that a task trains and is scored on."""

@@ -8,7 +8,10 @@ from torch import Tensor
 
 from fedtap.config.scenario import Scenario
 from fedtap.errors import InputError
+from fedtap.models.initial import weights_fingerprint
 from fedtap.models.network import Network
+from fedtap.models.settings import ModelSettings
+from fedtap.provenance import short_name
 
 
 class Profile(NamedTuple):
@@ -21,6 +24,22 @@ class Profile(NamedTuple):
     """Bytes per image."""
     backbone: int = 0
     """Bytes of a frozen one."""
+
+    @classmethod
+    def of(
+        cls,
+        network: Any,
+        model: ModelSettings,
+        size: tuple[int, int],
+        activations: int,
+        dense: bool,
+    ) -> "Profile":
+        name = short_name(model.name) if model.name else model.encoder
+        parameters = network.named_parameters()
+        frozen = sum(p.numel() for key, p in parameters if key.startswith(network.borrowed))
+        weights = sum(parameter.numel() for parameter in network.parameters()) - frozen
+        name += f", frozen ({frozen / 1e6:.2f}M weights per actor)" if frozen else ""
+        return cls(name, weights_fingerprint(model, size, dense), weights, activations, 4 * frozen)
 
 
 @torch.enable_grad()

@@ -59,7 +59,7 @@ def weights_digest(networks: Sequence[Any]) -> str:
     total = sha256()
     for network in networks:
         for tensor in network.state_dict().values():
-            total.update(tensor.contiguous().numpy().data)
+            total.update(tensor.cpu().contiguous().numpy().data)
     return total.hexdigest()[:16] if networks else ""
 
 

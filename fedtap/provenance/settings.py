@@ -85,9 +85,11 @@ def short_name(name: str) -> str:
 
 
 def name_keys(config: Config) -> list[tuple[Config, str]]:
-    """The groups of the method, the data set and each task, with the key that names its class."""
+    """The groups of the method, the data set, each task and a user's model, each with the key that
+    names its class."""
     tasks = [(task, "kind") for task in config.get("tasks", {}).values()]
-    return [(config.get("method", {}), "name"), (config.get("data", {}), "name"), *tasks]
+    model = [(config["model"], "name")] if config.get("model", {}).get("name") else []
+    return [(config.get("method", {}), "name"), (config.get("data", {}), "name"), *tasks, *model]
 
 
 def plugin_names(config: Config) -> list[tuple[Config, str]]:

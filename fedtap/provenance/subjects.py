@@ -33,6 +33,7 @@ def of_weights(config: Config, fingerprint: str) -> Ingredients:
     """The size is part of the subject, since a ViT's position embeddings are resized to it."""
     model, convnet = config["model"], config.get("stages", {}).get("convnet", "")
     name = [model["encoder"], model["pretrained"], convnet, config["data"]["size"]]
+    name += [model[key] for key in ("weights", "name", "options", "frozen") if model[key]]
     return {subject("weights", name): fingerprint}
 
 

@@ -55,6 +55,10 @@ class Task(ABC):
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         """A fresh meter. `thresholds` is the number that odsF tries."""
 
+    def prior(self, labels: Tensor) -> Tensor | None:
+        """The `outputs` numbers that best predict all these labelled pixels, N or N×3, at once."""
+        return None
+
     def adjust(self, target: Tensor, scale: Tensor, flipped: Tensor) -> Tensor:
         """Correct the values of a target whose pixels were already scaled, cropped and flipped.
 

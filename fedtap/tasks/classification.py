@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fedtap.tasks.base import Meter, Task
-from fedtap.tasks.pooling import PooledMeter
+from fedtap.tasks.pooling import PooledMeter, log_frequencies
 
 
 class Classification(Task):
@@ -18,6 +18,9 @@ class Classification(Task):
 
     def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
         return functional.cross_entropy(prediction, target)
+
+    def prior(self, labels: Tensor) -> Tensor:
+        return log_frequencies(labels, self.outputs)
 
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         return Accuracy()

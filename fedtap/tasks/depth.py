@@ -19,6 +19,9 @@ class Depth(Task):
         valid = target > 0
         return per_valid_pixel(((prediction.squeeze(1) - target).abs() * valid).sum(), valid)
 
+    def prior(self, labels: Tensor) -> Tensor:
+        return labels.float().median()[None]
+
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         return DepthError(self.label.farthest)
 

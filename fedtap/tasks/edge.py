@@ -1,6 +1,7 @@
 """Edges: weighted binary cross-entropy, and the F-measure at the optimal data set scale."""
 
 from concurrent.futures import ThreadPoolExecutor
+from math import log
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from fedtap.tasks.base import Meter, Task
 from fedtap.tasks.boundary import count_matches
 from fedtap.tasks.label import IGNORE
-from fedtap.tasks.pooling import PooledMeter, binary_loss, f_measure
+from fedtap.tasks.pooling import PooledMeter, binary_loss, f_measure, log_frequencies
 
 EDGE_WEIGHT = 0.95
 """Of an edge pixel in the loss; any other pixel has the remainder."""
@@ -27,6 +28,9 @@ class Edge(Task):
 
     def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
         return binary_loss(prediction.squeeze(1), target, background=1 - EDGE_WEIGHT)
+
+    def prior(self, labels: Tensor) -> Tensor:
+        return log_frequencies(labels, 2).diff() + log(EDGE_WEIGHT / (1 - EDGE_WEIGHT))
 
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         return OdsF(self.label.max_distance, thresholds, threads)

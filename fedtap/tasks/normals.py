@@ -40,6 +40,9 @@ class Normals(Task):
         error = (unit(prediction.contiguous()) - truth).abs()
         return per_valid_pixel((error * valid.to(error.dtype)).sum(), valid)
 
+    def prior(self, labels: Tensor) -> Tensor:
+        return unit(labels.double().mean(dim=0, keepdim=True))[0].float()
+
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         return MeanAngle()
 

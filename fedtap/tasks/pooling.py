@@ -30,6 +30,12 @@ def binary_loss(logit: Tensor, target: Tensor, background: float | None = None) 
     return per_valid_pixel(total, valid)
 
 
+def log_frequencies(labels: Tensor, classes: int) -> Tensor:
+    """Each class is counted once more, so that an unseen one has a finite logit."""
+    counts = labels.long().bincount(minlength=classes) + 1
+    return (counts / counts.sum()).log()
+
+
 def f_measure(
     hits: np.ndarray, predicted: np.ndarray, true: np.ndarray, beta_squared: float = 1.0
 ) -> np.ndarray:

@@ -29,6 +29,10 @@ class Saliency(Task):
     def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
         return binary_loss(foreground_logit(prediction), target)
 
+    def prior(self, labels: Tensor) -> Tensor:
+        """The loss gives both classes the same weight in all."""
+        return torch.zeros(2)
+
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         return MaxF()
 

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from fedtap.tasks.base import Meter, Task
 from fedtap.tasks.label import IGNORE
-from fedtap.tasks.pooling import PooledMeter, per_valid_pixel
+from fedtap.tasks.pooling import PooledMeter, log_frequencies, per_valid_pixel
 
 BLOCK = 8192
 """Pixels whose logits fit in a core's cache."""
@@ -26,6 +26,9 @@ class Segmentation(Task):
             prediction, target.long(), ignore_index=IGNORE, reduction="sum"
         )
         return per_valid_pixel(total, target != IGNORE)
+
+    def prior(self, labels: Tensor) -> Tensor:
+        return log_frequencies(labels, self.outputs)
 
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         return MeanIoU()

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from fedtap.methods.blocks.pool import KeyValuePool
 from fedtap.methods.blocks.prototypes import contrastive, select_best
 from fedtap.methods.fedta import AnchoredNetwork, pooled
-from fedtap.models.network import initial_network
+from fedtap.models.initial import initial_network
 from fedtap.models.settings import ModelSettings
 
 approx = pytest.approx

@@ -6,8 +6,8 @@ import torch
 
 from fedtap.models.decoder import Head, task_vector
 from fedtap.models.flat import FlatWeights
+from fedtap.models.initial import initial_network
 from fedtap.models.learner import Batch, Learner
-from fedtap.models.network import initial_network
 from fedtap.models.settings import ModelSettings
 from fedtap.optimisers import client
 from fedtap.optimisers.settings import TrainSettings

@@ -11,6 +11,7 @@ from fedtap.methods.blocks.prototypes import choose, no_choices
 from fedtap.methods.messages import Upload
 from fedtap.models.backbone import Backbone
 from fedtap.models.learner import Batch
+from fedtap.models.settings import EncoderSettings
 
 approx = pytest.approx
 
@@ -23,7 +24,8 @@ def moved(upload, pool):
 
 def test_the_backbone_is_timms_and_a_prefix_extends_its_attention():
     torch.manual_seed(0)
-    backbone, images = Backbone("test_vit", False, (32, 32)), torch.randn(2, 3, 32, 32)
+    settings = EncoderSettings(encoder="test_vit", pretrained=False)
+    backbone, images = Backbone(settings, (32, 32)), torch.randn(2, 3, 32, 32)
     body, block = backbone.body, backbone.body.blocks[0]
     normalised = images * backbone.gain + backbone.offset
     assert torch.equal(backbone.query(images), body(normalised))
