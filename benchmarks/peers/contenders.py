@@ -27,7 +27,7 @@ class Fedtap:
 
     def outcome(self, folder: Path) -> Outcome:
         results = load_results(folder / "results")
-        metrics = results.metrics[results.metrics.metric.isin(METRICS)]
+        metrics = results.metrics.query(f"metric in {METRICS} and split != 'constant'")
         return {
             trial_name(run.seed, json.loads(run.config)["train"]["lr"]): {
                 key(row.round, row.client, row.split, row.metric): row.value

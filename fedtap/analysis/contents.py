@@ -69,8 +69,9 @@ def _long(results: Results, name: str, title: str, caption: str, data: pd.DataFr
     """A table too long for the page starts with the leaders, and goes on by hold-out."""
     text = layout(data) if len(data) else data
     if len(text) > MOST_ROWS and "Variant" in text:
-        order = pd.concat([leaders(results), ranking(results)])["variant"].drop_duplicates()
-        text = order.to_frame("Variant").merge(text)
+        constants = text.loc[text["Variant"].str.startswith(tables.CONSTANT), "Variant"]
+        order = pd.concat([leaders(results)["variant"], constants, ranking(results)["variant"]])
+        text = order.drop_duplicates().to_frame("Variant").merge(text)
     return Table(name, title, caption, data, text)
 
 
@@ -99,10 +100,13 @@ def _scores(results: Results, differences: pd.DataFrame) -> Iterator[Table]:
     caption = (
         "Test metrics in each task's last round. Avg. is the mean of the tasks' scores, with "
         "normals as 100 − mErr and depth as δ₁. Δm, shown if local was run, is the mean relative "
-        "gain over it, paired by seed."
+        "gain over it, paired by seed. The constant predictor looks at no image."
     )
     if not staged.all():
-        yield _long(results, "tasks", "Scores by task", caption, tables.by_task(results))
+        data = tables.by_task(results)
+        if (results.metrics["split"] == "constant").any():
+            data = pd.concat([data, tables.constant(results)], ignore_index=True)
+        yield _long(results, "tasks", "Scores by task", caption, data)
     text = pd.DataFrame(
         {
             "Variant": differences["variant"],

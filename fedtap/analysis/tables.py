@@ -13,6 +13,7 @@ from fedtap.provenance import short_name
 from fedtap.results.load import Results, worst_tenth
 
 AVERAGE = "Avg."
+CONSTANT = "constant predictor"
 ERRORS = ["mErr", "RMSE"]
 """The metrics for which lower is better."""
 ABSENCE = ["leave_score", "rejoin_score", "forgetting"]
@@ -23,23 +24,21 @@ CONTROLS = ["fedavg-encoder", "local"]
 def by_task(results: Results, baseline: str | None = None) -> pd.DataFrame:
     """Each task's test metrics, Avg., and Δm against `baseline`, which defaults to `local`."""
     runs = finished(results)
-    rows = _final(results).groupby(["run_id", "task", "metric"], as_index=False)["value"].mean()
-    is_alone = rows.groupby(["run_id", "task"])["metric"].transform("size") == 1
-    shown = rows[(rows["metric"] != "score") | is_alone]
-    thresholds = shown["run_id"].map(edge_thresholds(runs))
-    is_coarse = (shown["metric"] == "odsF") & (thresholds != 99)
-    column = (
-        shown["task"]
-        + " "
-        + shown["metric"]
-        + np.where(shown["metric"].isin(ERRORS), " ↓", "")
-        + (", " + thresholds.astype(str) + " thresholds").where(is_coarse, "")
-        + _state_notes(results, shown["task"])
-    )
-    parts = [shown.assign(column=column), _column(runs, AVERAGE, runs["score"])]
+    rows = _task_means(_final(results))
+    parts = [_task_columns(results, rows), _column(runs, AVERAGE, runs["score"])]
     if baseline := baseline or _first_present(runs, ["local"]):
         parts.append(_delta_m(_paired(results, baseline), rows))
     return summary(runs, parts)
+
+
+def constant(results: Results) -> pd.DataFrame:
+    """The columns of `by_task` for a predictor that looks at no image, in each condition."""
+    runs, metrics = finished(results), results.metrics
+    metrics = metrics[(metrics["split"] == "constant") & metrics["run_id"].isin(runs["run_id"])]
+    runs = runs[runs["run_id"].isin(metrics["run_id"])].drop_duplicates(["condition", "seed"])
+    where = (", " + runs["condition"]) if runs["condition"].nunique() > 1 else ""
+    runs = runs.assign(variant=CONSTANT + where)
+    return summary(runs, [_task_columns(results, _task_means(metrics))])
 
 
 def by_state(results: Results, baseline: str | None = None) -> pd.DataFrame:
@@ -132,6 +131,26 @@ def _final(results: Results) -> pd.DataFrame:
     dense = runs.loc[~is_staged(runs), "run_id"]
     is_wanted = (rows["split"] == "test") & ~rows["metric"].isin(ABSENCE)
     return rows[is_wanted & rows["run_id"].isin(dense)]
+
+
+def _task_means(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.groupby(["run_id", "task", "metric"], as_index=False)["value"].mean()
+
+
+def _task_columns(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+    is_alone = rows.groupby(["run_id", "task"])["metric"].transform("size") == 1
+    shown = rows[(rows["metric"] != "score") | is_alone]
+    thresholds = shown["run_id"].map(edge_thresholds(finished(results)))
+    is_coarse = (shown["metric"] == "odsF") & (thresholds != 99)
+    column = (
+        shown["task"]
+        + " "
+        + shown["metric"]
+        + np.where(shown["metric"].isin(ERRORS), " ↓", "")
+        + (", " + thresholds.astype(str) + " thresholds").where(is_coarse, "")
+        + _state_notes(results, shown["task"])
+    )
+    return shown.assign(column=column)
 
 
 def _state_notes(results: Results, tasks: pd.Series) -> pd.Series:

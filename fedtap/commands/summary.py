@@ -37,16 +37,19 @@ def run_table(results: Results) -> Table:
     scores = table("task", "state", "on test", numbers=("score", "hold-out", "forgetting"))
     for task, rows in metrics.groupby("task"):
         final = rows[rows["final"]].groupby(["split", "metric"], sort=False)["value"].mean()
-        measured = [f"{name} {value:.2f}" for name, value in final["test"].drop("score").items()]
         scores.add_row(
             str(task),
             ", ".join(rows["state"].unique()),
-            ", ".join(measured)
+            _measured(final["test"])
             + f" ({thresholds} thresholds)" * ("odsF" in final["test"] and thresholds != 99),
             _figure(final["test", "score"]),
             _figure(final.get(("holdout", "score"))),
             _figure(rows.loc[rows["metric"] == "forgetting", "value"].mean()),
         )
+        constant = rows[rows["split"] == "constant"].groupby("metric", sort=False)["value"].mean()
+        if len(constant):
+            cells = "constant", _measured(constant), _figure(constant["score"])
+            scores.add_row("", *cells, style="dim")
         clients = rows.query("final and split == 'test' and metric == 'score'")["value"]
         if len(clients) > 2 and clients.nunique() > 1:
             spread = f"s.d. {clients.std(ddof=0):.2f}, worst tenth {worst_tenth(clients):.2f}"
@@ -55,6 +58,10 @@ def run_table(results: Results) -> Table:
     averages = (_figure(run[column]) for column in ("score", "holdout_score", "forgetting"))
     scores.add_row("average", "", "", *averages, style="bold")
     return scores
+
+
+def _measured(metrics: pd.Series) -> str:
+    return ", ".join(f"{name} {value:.2f}" for name, value in metrics.drop("score").items())
 
 
 def _stage_table(results: Results, rounds_per_stage: int) -> Table:

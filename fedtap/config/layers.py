@@ -15,11 +15,11 @@ from fedtap.config.text import Overrides, parse_overrides, read_yaml
 from fedtap.config.tree import assign, remove
 from fedtap.errors import InputError
 from fedtap.methods.settings import MethodSettings
+from fedtap.models.settings import LOCAL_ENCODER
 from fedtap.provenance.settings import split_plugin
 from fedtap.settings import absolute
 from fedtap.tasks import TASKS
 
-LOCAL_ENCODER = "local-dir:"
 SPAN = re.compile(r"(tasks\.[^.]+\.clients\.)(\d{1,6})[-–](\d{1,6})((?:\..*)?)")
 Layer = dict[str, Any]
 """Values by dotted key."""

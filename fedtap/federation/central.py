@@ -22,6 +22,7 @@ from fedtap.federation.jobs import (
     Park,
     Receive,
     Score,
+    ScoreConstant,
     SetState,
     Train,
 )
@@ -85,6 +86,8 @@ class CentralExecutor:
                             member, predictor, split, when
                         )
                 return {split: dict(scores[images, split, when]) for split in splits}
+            case ScoreConstant():
+                return self._problem.score_constant(member, torch.device(self._device))
             case Receive():  # nothing travels, but the round's step is complete
                 while self._start:
                     name, start = self._start.popitem()

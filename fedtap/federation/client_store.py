@@ -21,7 +21,7 @@ class ClientStore:
     """A state is made when it is first needed. It lies on the device, or is parked on a shelf."""
 
     def __init__(self, problem: Problem, device: torch.device) -> None:
-        self.problem, self._method, self._device = problem, problem.method(), device
+        self.problem, self._method, self.device = problem, problem.method(), device
         self.states: dict[int, ClientState] = {}
         self.trained: dict[int, Trained] = {}
         """The outcomes of a client's other tasks, until they are asked for."""
@@ -45,7 +45,7 @@ class ClientStore:
         else:
             lasting = self._parked.get(id)
         if lasting:
-            move = partial(torch.Tensor.to, device=self._device, copy=not keeps)
+            move = partial(torch.Tensor.to, device=self.device, copy=not keeps)
             state = ClientState(*map_leaves(move, lasting))
         client = self._networks[member.task]
         client.load(member, round, state)
@@ -91,7 +91,7 @@ class ClientStore:
 
     def _fresh(self, task: str) -> ClientState:
         if task not in self._initial:
-            client = self._networks[task] = Client(self.problem, self._method, task, self._device)
+            client = self._networks[task] = Client(self.problem, self._method, task, self.device)
             self._has_built = True
             if not self.problem.schedule.is_sampled:
                 return client.state()

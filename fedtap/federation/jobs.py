@@ -112,6 +112,11 @@ class Score(NamedTuple):
             return deepcopy(store.last_score[1])
 
 
+class ScoreConstant(NamedTuple):
+    def run(self, store: ClientStore, id: int, round: int) -> Metrics:
+        return store.problem.score_constant(store.problem.members[id], store.device)
+
+
 def _digest(state: dict[str, Any]) -> bytes:
     digest = sha256()
     for name, tensor in {"": state["weights"], **state["buffers"]}.items():

@@ -51,6 +51,8 @@ class RoundLoop:
         is_last = self.round == self.problem.scenario.rounds
         with self.timed("evaluate"):
             (self._scorer.score_the_gone if is_last else self._scorer.score_leavers)(self.round)
+            if is_last:
+                self._scorer.score_constants(self.round)
         if not is_last:
             self._park(participants)
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fedtap.errors import DamagedFile, InputError
 from fedtap.federation import tensor_file
 from fedtap.federation.plan import Plan, without_weights
 from fedtap.federation.planner import problem_of
+from fedtap.models.settings import LOCAL_ENCODER
 from fedtap.provenance.settings import plugin_names, split_plugin
 from fedtap.results.seal import is_intact
 from fedtap.results.store import Store
@@ -39,6 +41,8 @@ def save_model(store: Store, plan: Plan, client: int, weights: dict[str, Tensor]
     about = {"format_version": FORMAT_VERSION, "client": client, "config": plan.config}
     if plan.class_names:
         about["classes"] = plan.class_names
+    if (encoder := plan.config["model"]["encoder"]).startswith(LOCAL_ENCODER):
+        about["encoder"] = Path(encoder.removeprefix(LOCAL_ENCODER), "config.json").read_text()
     metadata = {name: json.dumps(value) for name, value in about.items()}
     name = model_file(plan.run_id, client)
     if _is_changed(store, name):
@@ -119,16 +123,20 @@ def load_model(path: str | os.PathLike[str], plugins: Sequence[str] = ()) -> Mod
             group[key] = group[key].replace(was, namesakes[0], 1)
     if needed:
         raise InputError(f"{path} needs code of your own. If you trust it, pass plugins={needed}.")
-    _drop_retired_keys(config)
-    model = Model(
-        Scenario.parse(without_weights(config)), about["client"], about.get("classes", ())
-    )
+    _upgrade(config)
+    with TemporaryDirectory(prefix="fedtap-") as folder:
+        if "encoder" in about:  # the folder that described it may be gone
+            Path(folder, "config.json").write_text(about["encoder"])
+            config["model"]["encoder"] = LOCAL_ENCODER + folder
+        scenario = Scenario.parse(without_weights(config))
+        model = Model(scenario, about["client"], about.get("classes", ()))
     model.network.load_state_dict(weights)
     return model.eval()
 
 
-def _drop_retired_keys(config: dict[str, Any]) -> None:
-    """Earlier releases stored keys that have since moved or gone. None of them shapes a network."""
+def _upgrade(config: dict[str, Any]) -> None:
+    """Earlier releases had one norm, and keys that have since moved or gone."""
+    config["model"].setdefault("decoder_norm", "instance")
     config.get("stages", {}).pop("epochs", None)
     method = config["method"]
     known = options_of(

@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor
 
 from fedtap.federation.executor import Executor
-from fedtap.federation.jobs import GetModel, Score, Welcome
+from fedtap.federation.jobs import GetModel, Score, ScoreConstant, Welcome
 from fedtap.federation.metrics_log import MetricsLog
 from fedtap.members import Member
 from fedtap.methods.messages import Message
@@ -72,6 +72,16 @@ class Scorer:
     def score_the_gone(self, round: int) -> None:
         gone = (member for member in self._schedule.scored if member.last < round)
         self._log.rejoin(self._as_returners(gone, round, round, welcomed=False))
+
+    def score_constants(self, round: int) -> None:
+        """For each client that has a final score, on its own test images."""
+        rows = (row for row in self._log.rows("test", "score") if row["final"])
+        members = self._problem.members
+        images = {row["client"]: self._problem.scored_on(members[row["client"]]) for row in rows}
+        firsts = {key: id for id, key in sorted(images.items(), reverse=True)}
+        scores = self._executor.run(round, dict.fromkeys(firsts.values(), ScoreConstant()))
+        for id, key in sorted(images.items()):
+            self._log.measure(id, "constant", scores[firsts[key]])
 
     def _as_returners(
         self, members: Iterable[Member], round: int, played: int, welcomed: bool

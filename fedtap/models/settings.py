@@ -16,6 +16,7 @@ LENETS = {"lenet": 3, "lenet-grey": 1}
 """With the channels that each reads."""
 BUILT_IN = (SMALL, *LENETS)
 """Every other encoder is timm's."""
+LOCAL_ENCODER = "local-dir:"
 MODELS: Registry[Any] = Registry("model", "torch.nn:Module", {})
 
 

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fedtap.config.scenario import Scenario
@@ -157,6 +158,10 @@ class Problem(ABC):
 
     @abstractmethod
     def score(self, member: Member, predictor: Predictor, split: str, when: Scoring) -> Metrics: ...
+
+    def score_constant(self, member: Member, device: torch.device) -> Metrics:
+        """Of one output for all this client's test images, where the problem defines one."""
+        return {}
 
     def scored_on(self, member: Member) -> Hashable:
         """Clients with the same answer are scored on the same images, in the same way."""

@@ -16,7 +16,9 @@ from fedtap.data.dataset import Split
 from fedtap.data.shard import Shard
 from fedtap.errors import InputError
 from fedtap.members import Member
-from fedtap.problems.base import Loader, Problem, Scoring
+from fedtap.models.constant import Constant
+from fedtap.models.learner import Predictor
+from fedtap.problems.base import Loader, Metrics, Problem, Scoring
 from fedtap.problems.profile import check_lone_image
 from fedtap.problems.site_images import SiteImages
 from fedtap.seeding import generator
@@ -100,6 +102,13 @@ class OneStage(Problem):
     def scores_aggregated(self) -> bool:
         is_global = self.schedule.is_sampled or self.scenario.server.average_heads
         return is_global or self.scenario.eval.when == "after-aggregation"
+
+    def score_constant(self, member: Member, device: torch.device) -> Metrics:
+        if (prior := self.prior(member.task)) is None:
+            return {}
+        network: Any = Constant(prior.to(device), dense=not self.class_names)
+        predictor = Predictor(network, self.tasks[member.task], mixed=False)
+        return self.score(member, predictor, "test", Scoring(member.last, final=True))
 
     def scored_on(self, member: Member) -> Hashable:
         label = self.scenario.label_of(member.task)
