@@ -14,6 +14,7 @@ from fedtap.schedule import Schedule
 
 PROCESS_BYTES = 0.5e9
 """Python with torch on the host; about the same again for a CUDA context."""
+SMALLEST_SERVER_BYTES = 2e7
 WORKSPACE = 2
 """A step's peak memory over the activations that it keeps."""
 RAY_UNITS = 10_000
@@ -108,6 +109,18 @@ def place(plans: Sequence[Plan], hardware: Hardware, runs: int = 1) -> Placement
     if not possible:
         raise Unfit(options[-1], hardware)
     return next((o for o in possible if _has_room(o, largest, hardware)), possible[-1])
+
+
+def most_followers(plans: Sequence[Plan], hardware: Hardware, placement: Placement) -> int:
+    """How many more servers fit beside a trial's own, in half the memory that is spare."""
+    largest = max(plans, key=lambda plan: plan.footprint.weights * plan.participants)
+    memory, weights = Memory.of(largest, placement.workers), 4 * largest.footprint.weights
+    nodes = [node.memory for node in hardware.nodes]
+    host = min(sum(nodes) / placement.runs, *nodes)
+    used = memory.server + (memory.clients if hardware.device.type == "cpu" else 0)
+    copies = 5 * largest.participants * weights  # of the clients before a round, and its tape
+    each = (largest.participants + 2) * weights + SMALLEST_SERVER_BYTES
+    return max(0, int((host - used - copies) / 2 / each))
 
 
 def homes(schedule: Schedule, actors: int) -> list[int]:

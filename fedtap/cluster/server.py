@@ -1,5 +1,6 @@
 """The server: plays one run at a time in a thread, so that it can answer while it works."""
 
+import math
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -34,6 +35,8 @@ class Job:
     store: Store
     pauses: tuple[int, ...] = ()
     """After these rounds, the run waits for `resume` or `stop`."""
+    followers: tuple[Plan, ...] = ()
+    """Runs that may be able to use this one's clients."""
 
 
 @dataclass
@@ -80,10 +83,17 @@ class Server:
             self._changed.wait_for(lambda: len(self._events) > seen, timeout)
             return self._events[seen:]
 
-    def settle(self, timeout: float | None) -> tuple[Progress, bool]:
-        """Wait for a pause or the end. Returns the latest progress, and whether it is paused."""
+    def settle(self, timeout: float | None, parted: float = math.inf) -> tuple[Progress, bool]:
+        """Wait for a pause, the end, or more than so many followers to have `parted`.
+
+        Returns the latest progress, and whether it is paused.
+        """
+
+        def has_news() -> bool:
+            return self._paused or self._latest.finished or len(self._latest.parted) > parted
+
         with self._changed:
-            self._changed.wait_for(lambda: self._paused or self._latest.finished, timeout)
+            self._changed.wait_for(has_news, timeout)
             return self._latest, self._paused
 
     def resume(self) -> None:
@@ -128,16 +138,19 @@ class Server:
 
     def _play(self) -> Generator[Progress, None, None]:
         plan, store = self._job.plan, self._job.store
-        losses = Losses()
+        losses, followers = Losses(), None
         check_tables(store)
         while True:
             yield from self._await_workers()
             workers = self._workers
             # Imported only now, so that the client actors load torch at the same time.
+            from fedtap.federation.followers import Followers
             from fedtap.federation.run import local_executor, play
 
+            followers = followers or Followers(store, self._job.followers)
             try:
-                yield from play(plan, store, workers.executor if workers else local_executor)
+                executor = workers.executor if workers else local_executor
+                yield from play(plan, store, executor, followers)
                 if workers and has_failed(store, plan.run_id):
                     workers.kill()  # a failure, such as CUDA's, can spoil a process for good
                 return

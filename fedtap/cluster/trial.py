@@ -48,13 +48,16 @@ class Trial(tune.Trainable):
             return {"share": 0, "note": "", "refused": True}  # so that it counts as no loss
         if self._paused:
             self._ask("resume")
-        progress, self._paused = self._ask("settle", REPORT_SECONDS)
+        progress, self._paused = self._ask("settle", REPORT_SECONDS, self._parted)
+        self._parted = len(progress.parted)
         result = {
             "done": progress.finished,
             "finished": progress.finished,
             "share": progress.round / progress.rounds,
             "trouble": progress.error,
             "note": progress.note,
+            "parted": list(progress.parted.items()),
+            "followed": progress.followed,
         }
         if self._paused:
             result["rung"] = self._job.pauses.index(progress.round) + 1
@@ -67,7 +70,7 @@ class Trial(tune.Trainable):
             ray.kill(self._server)
 
     def _submit(self, job: Job) -> None:
-        self._job = job
+        self._job, self._parted = job, 0
         self._ask("submit", job)
 
     def _end_if_paused(self) -> None:

@@ -49,10 +49,14 @@ class Dispatch:
     placement: Placement
     watch: Watcher
     running: dict[str, Plan] = field(default_factory=dict)
+    following: dict[str, dict[str, Plan]] = field(default_factory=dict)
+    """By trial and run id."""
     shares: dict[str, float] = field(default_factory=dict)
     losses: dict[str, Losses] = field(default_factory=dict)
     refused: set[str] = field(default_factory=set)
     trouble: str = ""
+    most_followers: int = 0
+    shared_rounds: int = 0
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return object, ()
@@ -61,20 +65,40 @@ class Dispatch:
         if self.trouble or (plan := self.search.next()) is None:
             return None
         self.running[trial] = plan
-        if self.search.space.settings.search == "optuna":
-            note_begun(self.store, plan.run_id, plan.point)
-        pauses = rungs(plan.scenario()) if self.search.space.settings.asha else ()
-        return {"job": Job(plan, self.store, pauses), "placement": self.placement}
+        settings = self.search.space.settings
+        followers = [] if settings.asha else self.search.take_kin(plan, self.most_followers)
+        self.following[trial] = {follower.run_id: follower for follower in followers}
+        for begun in (plan, *followers) if settings.search == "optuna" else ():
+            note_begun(self.store, begun.run_id, begun.point)
+        pauses = rungs(plan.scenario()) if settings.asha else ()
+        return {"job": Job(plan, self.store, pauses, tuple(followers)), "placement": self.placement}
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether a trial has followers, which may yet need trials of their own."""
+        return not self.trouble and any(self.following.values())
 
     def update(self, trial: str, result: dict[str, Any]) -> None:
+        following = self.following[trial]
+        for id, reason in result.get("parted", ()):
+            if id in following:
+                self.search.branch_off(following.pop(id), reason)
         self.shares[trial] = result["share"]
         if result.get("refused"):
             self.refused.add(trial)
-        self.watch(sum(self.shares.values()), result["note"])
+        self.watch(self._unfinished, result["note"])
 
     def end(self, trial: str, result: dict[str, Any] | None) -> None:
+        if result:
+            self.update(trial, result)
+            self.shared_rounds += result["followed"]
         plan = self.running.pop(trial)
         share = self.shares.pop(trial, 0)
+        for follower in self.following.pop(trial).values():
+            if (row := read_run(self.store, follower.run_id)) and row["status"] == "done":
+                self.search.report(row)
+            else:
+                self.search.put_back([follower])
         if result is None and not is_done(self.store, plan.run_id):
             losses = self.losses.setdefault(plan.run_id, Losses())
             if trial in self.refused or losses.may_retry(share):
@@ -88,7 +112,11 @@ class Dispatch:
             self.search.report(run_row(plan, "stopped"))
         elif row := read_run(self.store, plan.run_id):
             self.search.report(row)
-        self.watch(sum(self.shares.values()), "")
+        self.watch(self._unfinished, "")
+
+    @property
+    def _unfinished(self) -> float:
+        return sum(share * (1 + len(self.following[trial])) for trial, share in self.shares.items())
 
 
 class Searcher(tune.search.Searcher):
@@ -97,7 +125,8 @@ class Searcher(tune.search.Searcher):
         self._dispatch = dispatch
 
     def suggest(self, trial_id: str) -> Any:
-        return self._dispatch.begin(trial_id) or self.FINISHED
+        dispatch = self._dispatch
+        return dispatch.begin(trial_id) or (None if dispatch.may_grow else self.FINISHED)
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self._dispatch.update(trial_id, result)
@@ -114,19 +143,26 @@ class Searcher(tune.search.Searcher):
         """A search is rebuilt from the results instead."""
 
 
-def carry_out(search: Search, store: Store, placement: Placement, watch: Watcher) -> None:
-    """If the cluster shrinks below a trial's shape, the sweep goes on with a smaller one."""
-    dispatch = Dispatch(search, store, placement, watch)
+def carry_out(
+    search: Search, store: Store, placement: Placement, watch: Watcher, most_followers: int = 0
+) -> int:
+    """Returns how many rounds were played on another run's clients.
+
+    If the cluster shrinks below a trial's shape, the sweep goes on with a smaller one.
+    """
+    dispatch = Dispatch(search, store, placement, watch, most_followers=most_followers)
     while search.has_next():  # a lost trial may be put back after Tune was told of the end
         try:
             _tune(dispatch)
         except _Shrunk as shrunk:
             (dispatch.placement,) = shrunk.args
-            search.put_back(dispatch.running.values())
-            dispatch.running, dispatch.shares = {}, {}
+            for trial, plan in dispatch.running.items():
+                search.put_back([*dispatch.following[trial].values(), plan])
+            dispatch.running, dispatch.following, dispatch.shares = {}, {}, {}
             watch(0, f"Nodes were lost. Going on with {dispatch.placement}.")
         if dispatch.trouble:
             raise RunError(dispatch.trouble)
+    return dispatch.shared_rounds
 
 
 class _Shrunk(Exception):

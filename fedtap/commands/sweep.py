@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from fedtap.cluster import output, ray_internals
-from fedtap.cluster.placement import Hardware, Placement, place
+from fedtap.cluster.placement import Hardware, Placement, most_followers, place
 from fedtap.commands import launch
 from fedtap.commands.damage import naming_later_damage, set_aside_damaged
 from fedtap.commands.display import Display
@@ -34,6 +34,7 @@ def sweep(
     planner = Planner(display.caching).plan
     examples = [planner(scenario) for scenario in space.examples]
     store, stored = launch.open_output(out, space.name)
+    shared = 0
     with launch.hardware(address, examples, display) as hardware:
         search = _resume(space, planner, hardware.device, stored, store)
         sound = set_aside_damaged(search.plans, stored, store, display)
@@ -56,10 +57,12 @@ def sweep(
                 output.check_shared(store, everywhere=True)
                 if space.settings.max_concurrent and ray_internals.is_autoscaling():
                     placement = replace(placement, runs=space.settings.max_concurrent)
-                carry_out(search, store, placement, partial(_show_progress, search, display))
+                room = most_followers(search.plans + examples, hardware, placement)
+                watch = partial(_show_progress, search, display)
+                shared = carry_out(search, store, placement, watch, room)
         else:
             display.note(f"All {search.total} runs are already done in {store.location}.")
-    _conclude(search, store, display)
+    _conclude(search, store, shared, display)
     return partial(load_results, store.uri, [plan.run_id for plan in search.plans])
 
 
@@ -97,12 +100,18 @@ def _show_progress(search: Search, display: Display, unfinished: float, note: st
     display.advance("Runs", ended + unfinished, search.total, "  ".join(parts), count=ended)
 
 
-def _conclude(search: Search, store: Store, display: Display) -> None:
+def _conclude(search: Search, store: Store, shared: int, display: Display) -> None:
     statuses = Counter(row["status"] for row in search.ended)
     if search.impossible:
         display.note(f"Impossible points were passed over, such as {search.impossible[0]}")
     counts = ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))
     display.show(sweep_table(search), f"{counts or 'Nothing'} in {store.location}")
+    if shared:
+        rounds = sum(plan.config["rounds"] for plan in search.plans)
+        display.show(
+            f"In {shared} of the sweep's {rounds} rounds ({shared / rounds:.0%}), a run used "
+            "another's clients, which had the same past."
+        )
     write_best(search, store, display.show)
     failures = [row for row in search.ended if row["status"] == "failed"]
     if failures or len(search.ended) < search.total:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from fedtap.federation.client import Client, ClientState, Trained
+from fedtap.federation.kinship import watched_method
 from fedtap.federation.shelf import Shelf
 from fedtap.federation.tree import map_leaves, tensors_in
 from fedtap.methods.messages import STATISTICS
@@ -21,7 +22,9 @@ class ClientStore:
     """A state is made when it is first needed. It lies on the device, or is parked on a shelf."""
 
     def __init__(self, problem: Problem, device: torch.device) -> None:
-        self.problem, self._method, self.device = problem, problem.method(), device
+        self.problem, self.device = problem, device
+        self.keys_read: set[str] = set()
+        self._method = watched_method(problem, self.keys_read)
         self.states: dict[int, ClientState] = {}
         self.trained: dict[int, Trained] = {}
         """The outcomes of a client's other tasks, until they are asked for."""

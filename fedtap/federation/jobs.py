@@ -152,6 +152,13 @@ class GetState(NamedTuple):
         return store.lasting(id)
 
 
+class GetKeysRead(NamedTuple):
+    """The method's settings that the clients in this one's process have used so far."""
+
+    def run(self, store: ClientStore, id: int, round: int) -> list[str]:
+        return list(store.keys_read)
+
+
 class SetState(NamedTuple):
     state: Any
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from statistics import fmean
 from typing import Any
 
@@ -30,10 +31,14 @@ class MetricsLog:
         """The bytes of each tensor that a client has downloaded, and not yet trained from."""
 
     def state(self) -> list[Any]:
-        return [self.tables, self._unused]
+        """Later rounds do not change it."""
+        return [
+            {key: copy(own) for key, own in kept.items()} for kept in (self.tables, self._unused)
+        ]
 
     def load_state(self, state: list[Any]) -> None:
         self.tables, self._unused = state
+        self._by_metric.clear()
         self._index(self.tables["metrics"])
 
     @property

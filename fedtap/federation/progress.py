@@ -18,6 +18,10 @@ class Progress:
     """Why it ended without a row in the results."""
     note: str = ""
     """Something to tell the user, such as what the run is waiting for."""
+    parted: dict[str, str] = field(default_factory=dict)
+    """The runs that no longer follow this one, each with what it did otherwise."""
+    followed: int = 0
+    """How many rounds other runs have played on this one's clients."""
 
 
 class Stop(Exception):

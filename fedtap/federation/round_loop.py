@@ -12,6 +12,7 @@ from fedtap.federation.executor import Executor
 from fedtap.federation.jobs import CountFlops, Inherit, Park, Together
 from fedtap.federation.metrics_log import MetricsLog
 from fedtap.federation.scorer import OnFinal, Scorer
+from fedtap.federation.tree import copied
 from fedtap.members import Member
 from fedtap.methods.base import Method
 from fedtap.methods.messages import Upload
@@ -21,8 +22,14 @@ from fedtap.problems.base import Problem
 
 
 class RoundLoop:
-    def __init__(self, problem: Problem, executor: Executor, on_final: OnFinal) -> None:
-        self.problem, self.executor = problem, executor
+    def __init__(
+        self,
+        problem: Problem,
+        executor: Executor,
+        on_final: OnFinal,
+        clock: Callable[[], float] = perf_counter,
+    ) -> None:
+        self.problem, self.executor, self._clock = problem, executor, clock
         self.method = problem.method()
         self.log = MetricsLog(problem)
         self.round = 0
@@ -119,6 +126,10 @@ class RoundLoop:
     def state(self) -> list[Any]:
         return [self.round, self._aggregator.state(), self.log.state()]
 
+    def snapshot(self) -> list[Any]:
+        """A `state` that later rounds leave as it is."""
+        return [self.round, copied(self._aggregator.state()), self.log.state()]
+
     def load_state(self, state: list[Any]) -> None:
         self.round, aggregator, log = state
         self._aggregator.load_state(aggregator)
@@ -126,9 +137,9 @@ class RoundLoop:
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
-        start = perf_counter()
+        start = self._clock()
         yield
-        seconds = perf_counter() - start
+        seconds = self._clock() - start
         self.log.count(f"seconds_{phase}", seconds)
         self.log.count("seconds", seconds)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import torch
@@ -26,6 +27,12 @@ def tensors_in(tree: Any) -> list[Tensor]:
     leaves: list[Any] = []
     map_leaves(leaves.append, tree)
     return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+
+
+def copied(tree: Any) -> Any:
+    """A tensor that is in it several times is copied once."""
+    clone = cache(Tensor.clone)
+    return map_leaves(lambda leaf: clone(leaf) if isinstance(leaf, Tensor) else leaf, tree)
 
 
 def save(store: Store, name: str, tree: Any) -> None:

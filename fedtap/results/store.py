@@ -91,6 +91,18 @@ class Store:
             finally:
                 draft.unlink(missing_ok=True)
 
+    def link(self, source: str, name: str) -> None:
+        """Give a file a second name or, where that cannot be done, a copy."""
+        if self.is_local:
+            with suppress(OSError):
+                Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+                return os.link(self.path(source), self.path(name))
+        return self.write(name, self.read(source))
+
+    def is_linked(self, name: str) -> bool:
+        """Whether its content would outlive it."""
+        return self.is_local and Path(self.path(name)).stat().st_nlink > 1
+
     def set_aside(self, label: str, names: Iterable[str], into: str = ASIDE) -> str:
         """Move those of these files that exist into a new folder, and return where that is."""
         folder = f"{into}/{label}-{token_hex(4)}"

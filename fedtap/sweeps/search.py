@@ -3,10 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 from statistics import fmean
 
 from fedtap.config.scenario import Scenario
+from fedtap.federation.kinship import family
 from fedtap.federation.plan import Device, Plan
+from fedtap.provenance import digest
 from fedtap.results.tables import Row
 from fedtap.sweeps.space import Point, Space
 
@@ -33,6 +36,8 @@ class Search:
         self.impossible: list[str] = []
         """Why points that were drawn could not be run."""
         self._queue: deque[Plan] = deque()
+        self._branches: dict[str, str] = {}
+        """By run id. Runs on one branch have asked the same of their clients so far."""
         for point in space.points():
             self.add(self.candidate(point))
 
@@ -57,6 +62,23 @@ class Search:
 
     def put_back(self, plans: Iterable[Plan]) -> None:
         self._queue.extendleft(plans)
+
+    def take_kin(self, leader: Plan, most: int) -> list[Plan]:
+        """Takes from the queue the runs that may be able to use the leader's clients."""
+        branch = self._branch(leader)
+        kin = list(islice((plan for plan in self._queue if self._branch(plan) == branch), most))
+        if taken := {plan.run_id for plan in kin}:
+            self._queue = deque(plan for plan in self._queue if plan.run_id not in taken)
+        return kin
+
+    def branch_off(self, plan: Plan, reason: str) -> None:
+        self._branches[plan.run_id] = digest(self._branch(plan), reason)
+        self.put_back([plan])
+
+    def _branch(self, plan: Plan) -> str:
+        if plan.run_id not in self._branches:
+            self._branches[plan.run_id] = family(plan)
+        return self._branches[plan.run_id]
 
     def report(self, row: Row) -> None:
         self.rows[row["run_id"]] = row
