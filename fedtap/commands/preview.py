@@ -122,7 +122,7 @@ def _lacks_data(scenario: Scenario) -> bool:
 def _samples(scenario: Scenario) -> str:
     if _lacks_data(scenario):
         return f"Data: {scenario.data.name}. Pass data.root=... to count its samples."
-    return problem_of(scenario).describe_data()
+    return f"{problem_of(scenario).describe_data()}\n{scenario.source.division}".strip()
 
 
 def _trials(space: Space, total: int, placement: Placement) -> str:

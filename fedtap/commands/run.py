@@ -29,6 +29,8 @@ def run(
     scenario: Scenario, out: launch.Location | None, address: str | None, display: Display
 ) -> Results:
     plan = Planner(display.caching).plan(scenario)
+    if division := scenario.source.division:
+        display.note(division)
     store, stored = launch.open_output(out, scenario.name)
     inline = scenario.execution.mode == "inline"
     with launch.hardware(address, [plan], display, here=inline) as hardware:

@@ -20,6 +20,8 @@ TEXT_KEYS = ("name", "extends", "scenario", "data.root")
 NOT_TEXT = (":int", ":float", ":timestamp")
 DECIMAL_COMMA = re.compile(r"\d+,0\d+|\d+,\d+, +\d+,\d+")
 """In a list, where YAML would take it for two numbers."""
+PLACEHOLDER = re.compile(r"\{(id|split|site)\}")
+"""In a pattern of file names, where YAML would take it for a mapping."""
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -78,7 +80,8 @@ def _written_in(folder: Path, value: Any) -> Any:
 def _parse_value(text: str) -> Any:
     """Text with a colon or a hash in it, such as a plug-in's path, stays text."""
     plain = text[0] not in "[{'\""
-    return text if plain and any(mark in text for mark in ":# ") else _parse(text)
+    is_text = PLACEHOLDER.match(text) or (plain and any(mark in text for mark in ":# "))
+    return text if is_text else _parse(text)
 
 
 def _parse(text: str) -> Any:
@@ -95,6 +98,8 @@ def _parse(text: str) -> Any:
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         cure = ". Indent with spaces, not tabs" if "'\\t'" in error.problem else ""
+        if error.problem_mark and PLACEHOLDER.search(error.problem_mark.get_snippet() or ""):
+            cure = cure or ". Put a pattern in quotes"
         raise InputError(f"{line}{error.problem}{cure}") from None
     except RecursionError:
         raise InputError("it is nested too deeply, or an alias contains itself") from None

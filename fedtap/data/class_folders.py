@@ -5,11 +5,9 @@ from pathlib import Path
 
 from fedtap.data import decode
 from fedtap.data.classes import ClassSource, class_of
-from fedtap.data.files import PictureSource
+from fedtap.data.files import PictureSource, is_litter, no_picture
 from fedtap.data.source import SplitName
 from fedtap.errors import InputError
-
-NO_CLASSES = (".", "__MACOSX")
 
 
 class ClassFolders(ClassSource, PictureSource):
@@ -59,12 +57,12 @@ class ClassFolders(ClassSource, PictureSource):
             for name in self.candidates(folder, sample, decode.PICTURES)
         )
         if not names:
-            raise self.misfit(f"{place} is missing or holds no picture.")
+            raise self.misfit(no_picture(place, self.listing(folder)))
         if loose := [name for name in names if "/" not in name]:
             raise self.misfit(f"{place / loose[0]} is in no class's folder. Move or remove it.")
         filled = {name.partition("/")[0] for name in names}
         for path in sorted(place.glob("*/")):
-            if path.name not in filled and not path.name.startswith(NO_CLASSES):
+            if path.name not in filled and not is_litter(path.name):
                 raise InputError(
                     f"{path} holds no picture. Fill this class's folder, or remove it."
                 )

@@ -15,6 +15,7 @@ from fedtap.errors import InputError
 JPEG = (".jpg", ".jpeg", ".jfif")
 LOSSLESS: tuple[str, ...] = (".png", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".gif")
 PICTURES = (*JPEG, *LOSSLESS, ".webp", ".avif", ".heic", ".jp2")
+READABLE = (*PICTURES, ".npy")
 _DEEP_COLOUR = re.compile(r";16[BLN]|'RGB', 65535")
 _ODD_MAXIMUM = re.compile(r"'(L|RGB)', (?!255\)|65535\))")
 _TURNS, _UNDOING = range(2, 9), {6: 8, 8: 6}
@@ -42,6 +43,8 @@ def reading(path: Path) -> Iterator[None]:
 
 def photo(path: Path, exif: Exif, bits: int | None) -> np.ndarray:
     """uint8 H×W×3. `bits` is how many a 16-bit file uses."""
+    if path.suffix.lower() == ".npy":
+        return _array_photo(np.load(path, allow_pickle=False), bits)
     picture, coding = _picture(path, exif)
     if picture.mode == "F" or picture.mode.startswith("I"):
         grey = np.asarray(picture)
@@ -105,6 +108,32 @@ def matlab(path: Path, variable: str) -> Any:
     if variable not in content:
         raise InputError(f"it has no variable {variable}. Use the file of the original release.")
     return content[variable]
+
+
+def _array_photo(array: np.ndarray, bits: int | None) -> np.ndarray:
+    if array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,)):
+        raise InputError(f"its shape is {array.shape}. Save it as H×W×3, or as H×W if it is grey.")
+    if array.dtype != np.uint8:
+        array = _as_bytes(array, bits)
+    return np.broadcast_to(np.atleast_3d(array), (*array.shape[:2], 3))
+
+
+def _as_bytes(array: np.ndarray, bits: int | None) -> np.ndarray:
+    """White is 1 for floats, unless `bits` gives it."""
+    low, high, is_float = float(array.min()), float(array.max()), array.dtype.kind == "f"
+    white = 2**bits - 1 if bits else 1
+    span = f"its {array.dtype} values run from {low:g} to {high:g}"
+    slack = white / 510 * is_float  # What rounding to a byte takes away.
+    if not (low >= -slack and np.isfinite(high)):
+        raise InputError(f"{span}. Save it before any normalisation, as floats from 0 to 1.")
+    if high > white + slack or not (bits or is_float):
+        raise InputError(
+            f"{span}, so the value of white is in doubt. Set data.bits=8 if it is 255, or 12 if it "
+            "is 4095, and so on. Or save the photos as uint8, or as floats from 0 to 1."
+        )
+    if bits and is_float and 0 < high <= 1:
+        raise InputError(f"{span}, but data.bits={bits} says that white is {white}. Remove it.")
+    return np.rint(array.astype(np.float32) * (255 / white)).clip(0, 255).astype(np.uint8)
 
 
 def _picture(path: Path, exif: Exif) -> tuple[Image.Image, str]:

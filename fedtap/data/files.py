@@ -1,5 +1,6 @@
 """The base of data sets kept as files: finds the root, the split lists and each file."""
 
+import glob
 import os
 import unicodedata
 from abc import abstractmethod
@@ -10,7 +11,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from fedtap.data.decode import PICTURES, Exif, photo, reading
+from fedtap.data.decode import JPEG, READABLE, Exif, photo, reading
 from fedtap.data.label_file import Facts, LabelFile
 from fedtap.data.source import Source, SplitName
 from fedtap.errors import InputError
@@ -71,29 +72,33 @@ class FileSource(Source):
         return self.split_list(split).exists()
 
     def listed(self, split: SplitName) -> list[str]:
-        path = self.split_list(split)
         try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines()
-        except OSError as error:
-            raise self.misfit(f"{path}: {error.strerror}.") from error
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-        return sorted(sample_id(line.strip()) for line in lines if line.strip())
+            return sorted(map(sample_id, lines_of(self.split_list(split))))
+        except Missing as error:
+            raise self.misfit(str(error)) from error
 
     def survey(self) -> None:
         """Check the root, and forget what its folders held before."""
         self._listings, self._facts = {}, {}
+        self.check_root()
+
+    def check_root(self) -> None:
         root = self.options.root
         if self.is_root(root):
             return
+        advice = self.nearby_root() or "Point data.root at the data set instead."
+        problem = f"holds no {' or '.join(self.landmarks)}" if root.is_dir() else "is no folder"
+        raise self.misfit(f"{root} {problem}. {advice}")
+
+    def nearby_root(self) -> str:
+        """Advice, if a folder just above or below the root looks right."""
+        root = self.options.root
         try:
-            problem = f"holds no {' or '.join(self.landmarks)}" if root.is_dir() else "is no folder"
             near = [*sorted(root.glob("*/")), *root.parents[:2], *sorted(root.glob("*/*/"))]
         except OSError as error:
             raise InputError(f"{root}: {error.strerror}. Check data.root.") from error
         found = next(filter(self.is_root, near), None)
-        advice = f"Pass data.root={found}" if found else "Point data.root at the data set"
-        raise self.misfit(f"{root} {problem}. {advice} instead.")
+        return f"Pass data.root={found} instead." if found else ""
 
     def listing(self, folder: str) -> Listing:
         """What `folder` holds at any depth, but for hidden files. It is empty if missing."""
@@ -103,7 +108,7 @@ class FileSource(Source):
 
     def candidates(self, folder: str, sample: str, extensions: Collection[str]) -> list[str]:
         names = self.listing(folder).get(sample, ())
-        return [name for name in names if _extension(name) in extensions]
+        return [name for name in names if extension_of(name) in extensions]
 
     def find(self, folder: str, sample: str, extensions: Collection[str]) -> Path:
         """The one file of a sample in a folder, whatever the case of its extension."""
@@ -115,10 +120,8 @@ class FileSource(Source):
             return place / names[0]
         if not place.is_dir():
             raise self.misfit(f"the folder {place} is missing.")
-        raise self.misfit(
-            f"{place / sample} is missing (looked for {', '.join(extensions)}). "
-            "Restore the file or take the sample out of its split."
-        )
+        refuse_other_formats(place / sample, extensions)
+        raise self.misfit(absence(place / sample, extensions))
 
     def misfit(self, problem: str) -> Missing:
         return Missing(f"{problem} Expected under data.root: {self.layout}")
@@ -165,14 +168,56 @@ class PictureSource(FileSource):
             return self.read_label(field, LabelFile(path, self.options.exif, facts))
 
 
-def _extension(name: str) -> str:
+def extension_of(name: str) -> str:
     return name[name.rfind(".") :].lower()
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith((".", "__MACOSX"))
 
 
 def sample_id(name: str) -> str:
     """Drops a picture's extension. macOS spells accents in another Unicode form than editors."""
-    stem = name.rpartition(".")[0] if _extension(name) in PICTURES else name
+    stem = name.rpartition(".")[0] if extension_of(name) in READABLE else name
     return unicodedata.normalize("NFC", stem.replace("\\", "/").removeprefix("./"))
+
+
+def lines_of(path: Path) -> list[str]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise Missing(f"{path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    return list(filter(None, map(str.strip, lines)))
+
+
+def absence(stem: Path, extensions: Collection[str]) -> str:
+    return (
+        f"{stem} is missing (looked for {', '.join(extensions)}). "
+        "Restore the file or take the sample out of its split."
+    )
+
+
+def refuse_other_formats(stem: Path, extensions: Collection[str], cure: str = "") -> None:
+    """Raises if a file has this path and none of these extensions."""
+    for path in sorted(stem.parent.glob(f"{glob.escape(stem.name)}.*")):
+        is_its_own = path.stem == stem.name or extension_of(path.name) not in READABLE
+        if is_its_own and extension_of(path.name) not in extensions:
+            blurred = "JPEG does not keep exact numbers. " * (extension_of(path.name) in JPEG)
+            raise InputError(
+                f"{path} exists, but only {', '.join(extensions)} files are read here. "
+                + (cure or f"{blurred}Save it again from the original, in such a format.")
+            )
+
+
+def no_picture(folder: Path, listing: Listing) -> str:
+    """Why a folder with these files gives no photo."""
+    if not folder.is_dir():
+        return f"{folder} is missing."
+    others = sorted({Path(name).suffix for names in listing.values() for name in names} - {""})
+    only = f", only {', '.join(others[:5])} files" if others else ""
+    return f"{folder} holds no picture{only}."
 
 
 def _list(folder: Path) -> Listing:
@@ -182,7 +227,7 @@ def _list(folder: Path) -> Listing:
 
     listing: Listing = {}
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+        folders[:] = [name for name in folders if not is_litter(name)]
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
         for name in sorted(names):
             if not name.startswith("."):

@@ -1,35 +1,41 @@
-"""The user's own images, with one folder of label files per task."""
+"""The user's own images, with one set of label files per task."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
-from fedtap.data import decode
-from fedtap.data.files import PictureSource
-from fedtap.data.folder_label import FolderLabel
+from fedtap.data import proposal
+from fedtap.data.files import Missing, PictureSource, absence
+from fedtap.data.folder_label import FolderLabel, Place
+from fedtap.data.folder_splits import Splits, splits_of
 from fedtap.data.label_file import LabelFile
+from fedtap.data.layout import Layout
+from fedtap.data.pattern import Pattern, is_plain
 from fedtap.data.source import SplitName
+from fedtap.settings import BadKey, Chance
 from fedtap.tasks.label import Label
 
 
 class Folder(PictureSource):
-    """An id is a path below `images`, after the split's name if splits are sub-folders."""
-
     layout = (
         "images/<id>.jpg and <label folder>/<id>.png, split by train.txt and val.txt, by "
-        "images/train/ and images/val/, or by train/images/ and val/images/. "
-        "data.images, data.train and data.val change these names."
+        "images/train/ and images/val/, by train/images/ and val/images/, or not at all. "
+        "data.train and data.val change the splits' names. data.images and "
+        "data.labels.NAME.path take patterns, such as '{split}/photos/{id}_left.png'."
     )
 
     class Options(PictureSource.Options):
         labels: dict[str, FolderLabel] = Field(min_length=1)
-        images: str = "images"
+        images: Place = "images"
         train: str = "train"
         val: str = "val"
+        test_share: Chance | None = None
+        """Of a set with no split. If unset, it is 0.2, and any sign of a split stops the run."""
+        split_seed: NonNegativeInt = 0
 
         @field_validator("labels")
         @classmethod
@@ -37,6 +43,17 @@ class Folder(PictureSource):
             if "image" in labels:
                 raise ValueError("`image` names the photos; give that label another name")
             return labels
+
+        @model_validator(mode="after")
+        def _photos_name_the_sites(self) -> Self:
+            places = (label.path or label.folder or "" for label in self.labels.values())
+            if "{site}" not in self.images and any("{site}" in place for place in places):
+                raise BadKey("images", self.images, "it needs {site}, since a label's path has it")
+            return self
+
+        @property
+        def splits(self) -> dict[SplitName, str]:
+            return {"train": self.train, "test": self.val}
 
     options: Options
 
@@ -46,57 +63,79 @@ class Folder(PictureSource):
 
     @property
     def landmarks(self) -> Sequence[str]:
-        return (self.options.images, f"{self.options.train}/{self.options.images}")
+        images, train = self.options.images, self.options.train
+        if is_plain(images):
+            return images, f"{train}/{images}"
+        return list(filter(None, [Pattern.parse(images).of_split(train).folder]))
+
+    @property
+    def division(self) -> str:
+        return self._splits.division
 
     def split_list(self, split: SplitName) -> Path:
-        name = self._name(split)
-        return self.options.root / (name if name.lower().endswith(".txt") else f"{name}.txt")
+        path = self.options.root / self.options.splits[split]
+        is_named = path.suffix.lower() == ".txt" or path.is_file()
+        return path if is_named else Path(f"{path}.txt")
 
     def origin(self, split: SplitName) -> str:
-        photos = self.options.root / self._photos(split)
-        return str(photos) if self._nesting else super().origin(split)
+        return self._splits.origin(split)
 
     def has_split(self, split: SplitName) -> bool:
-        return Path(self.origin(split)).exists()
+        return self._splits.has(split)
+
+    def ids(self, split: SplitName) -> Sequence[str]:
+        """Asking for the training split takes a new look at the folders, which serves both."""
+        if split == "train":
+            self.survey()
+        return self.listed(split)
+
+    def survey(self) -> None:
+        for stale in ("_layout", "_splits"):
+            self.__dict__.pop(stale, None)
+        super().survey()
+
+    def check_root(self) -> None:
+        """Any folder may be right: what it lacks is said together with what it holds."""
+        if not self.options.root.is_dir():
+            super().check_root()
 
     def listed(self, split: SplitName) -> list[str]:
-        self.__dict__.pop("_nesting", None)  # The folders may have been rearranged.
-        if not self._nesting:
-            return super().listed(split)
-        folder = self._photos(split)
-        samples = [s for s in self.listing(folder) if self.candidates(folder, s, decode.PICTURES)]
-        if not samples:
-            raise self.misfit(f"{self.origin(split)} is missing or holds no picture.")
-        return [f"{self._name(split)}/{sample}" for sample in sorted(samples)]
+        try:
+            return self._splits.samples(split)
+        except Missing as error:
+            raise self._with_proposal(str(error)) from None
+
+    def site(self, sample: str) -> str:
+        """What `{site}` stands for in its photo's path."""
+        return self._layout.places(sample, "image")[0][1].partition("/")[0]
+
+    def has(self, sample: str, field: str) -> bool:
+        if self._layout.path(sample, field):
+            return True
+        self._layout.refuse_other_formats(sample, field)
+        return False
 
     def path(self, sample: str, field: str) -> Path:
-        folder, suffix, extensions = self.options.images, "", decode.PICTURES
-        if declared := self.options.labels.get(field):
-            folder, suffix = declared.folder or field, declared.suffix
-            extensions = declared.extensions
-        if self._nesting:
-            split, _, sample = sample.partition("/")
-            folder = self._nesting.format(split=split, folder=folder)
-        return self.find(folder, sample + suffix, extensions)
+        layout = self._layout
+        if path := layout.path(sample, field):
+            return path
+        layout.refuse_other_formats(sample, field)
+        raise self._with_proposal(absence(layout.stems(sample, field)[0], layout.extensions(field)))
 
     def read_label(self, field: str, file: LabelFile) -> np.ndarray:
         return self.options.labels[field].read(file)
 
     @cached_property
-    def _nesting(self) -> str:
-        """Where a split's part of a folder lies. It is empty if lists give the splits."""
-        if self.split_list("train").is_file():
-            return ""
-        for split in (self.options.train, self.options.val):  # a site may hold test images alone
-            for nesting in ("{split}/{folder}", "{folder}/{split}"):
-                if (
-                    self.options.root / nesting.format(split=split, folder=self.options.images)
-                ).is_dir():
-                    return nesting
-        return ""
+    def _layout(self) -> Layout:
+        return Layout(self)
 
-    def _name(self, split: SplitName) -> str:
-        return self.options.train if split == "train" else self.options.val
+    @cached_property
+    def _splits(self) -> Splits:
+        return splits_of(self._layout)
 
-    def _photos(self, split: SplitName) -> str:
-        return self._nesting.format(split=self._name(split), folder=self.options.images)
+    def _with_proposal(self, problem: str) -> Missing:
+        found, settings = proposal.survey(self._layout)
+        if settings:
+            return Missing(f"{problem}\n{found}\n{settings}")
+        nearby = "" if self.is_root(self.options.root) else self.nearby_root()
+        return Missing(f"{self.misfit(f'{problem} {nearby}'.strip())}\n{found}")

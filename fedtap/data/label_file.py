@@ -1,7 +1,9 @@
 """Reads a label's file as classes, a mask, depth or normals, and refuses one that leaves doubt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +39,7 @@ class LabelFile:
     def mask(
         self,
         threshold: float | None = None,
-        ignore: object = None,
+        ignore: Sequence[Any] = (),
         cure: str = "Save each mask as a grey PNG of only 0 and 255.",
     ) -> np.ndarray:
         """0, 1 or `IGNORE`. Without a `threshold`, the file must leave no doubt about any pixel."""
@@ -46,7 +48,7 @@ class LabelFile:
             values, palette = palette[values, 0], None
         if threshold is None and self.path.suffix.lower() in decode.JPEG:
             values = _black_and_white(values, cure)
-        ignored = values == ignore
+        ignored = np.isin(values, ignore)
         found = np.unique(values[~ignored])
         top = found.max(initial=0)
         if not np.isfinite(top):
@@ -69,14 +71,14 @@ class LabelFile:
                 raise InputError(f"its palette shows the foreground's index as black. {cure}")
         return np.where(ignored, IGNORE, values > (threshold or 0))
 
-    def depth(self, cure: str, ignore: object = None, variable: str = "") -> np.ndarray:
+    def depth(self, cure: str, ignore: Sequence[Any] = (), variable: str = "") -> np.ndarray:
         """In the file's own unit and type, with 0 for `ignore`."""
         stored, palette = decode.label(self.path, self.exif, variable)
         if stored.ndim != 2 or palette is not None:
             raise InputError("it is a colour picture. Save depth as grey 16-bit PNG or as NPY.")
-        if ignore != 65535 and (stored == 65535).any():
+        if 65535 not in ignore and (stored == 65535).any():
             raise InputError(f"it holds 65535, which sensors write where depth is unknown. {cure}")
-        return stored if ignore is None else np.where(stored == ignore, 0, stored)
+        return np.where(np.isin(stored, ignore), 0, stored) if ignore else stored
 
     def normals(self, with_blanks: bool = False) -> np.ndarray:
         """Blanks are NaN, or black or mid-grey, which lie far from unit length. They become 0."""

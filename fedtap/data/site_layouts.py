@@ -1,11 +1,12 @@
-"""The two ways to say which site a sample belongs to: a folder for each, or a table."""
+"""The ways to say which site a sample belongs to: a folder for each, a pattern, or a table."""
 
 import csv
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fedtap.data.files import FileSource, sample_id
+from fedtap.data.files import FileSource, is_litter, sample_id
+from fedtap.data.folder import Folder
 from fedtap.data.sites import COMMON, Site, Sites
 from fedtap.data.source import Source
 from fedtap.errors import InputError
@@ -17,11 +18,13 @@ class SiteFolders(Sites):
     def find_sites(self) -> dict[str, Site]:
         whole: Any = self.whole
         root, sites = whole.options.root, {}
-        folders = [path for path in root.glob("*/") if not path.name.startswith((".", "__MACOSX"))]
+        folders = [path for path in root.glob("*/") if not is_litter(path.name)]
         if whole.is_root(root) or not folders:
             raise InputError(
                 f"data.partition=sites: {root} does not hold a folder for each site. Point "
                 "data.root at one that does, or name a table of the samples' sites in data.sites."
+                + " Or write {site} in data.images."
+                * isinstance(whole, Folder)
             )
         for folder in folders:
             source, name = (
@@ -31,15 +34,27 @@ class SiteFolders(Sites):
             samples: dict[str, Sequence[str]] = {
                 s: source.listed(s) if source.has_split(s) else [] for s in ("train", "test")
             }
-            if name == COMMON and samples["train"]:
-                raise InputError(f"{folder} is for test images alone. Give a site another name.")
-            if not samples["test" if name == COMMON else "train"]:
-                raise InputError(
-                    f"the site {folder} has no {'test' if name == COMMON else 'training'} images. "
-                    f"Add some, or move it out of data.root. A site holds: {whole.layout}"
-                )
-            sites[name] = Site(source, samples)
+            sites[name] = _site(name, source, samples, folder, f"A site holds: {whole.layout}")
         return sites
+
+    @property
+    def division(self) -> str:
+        return max(site.source.division for site in self.sites.values())
+
+
+class SitePattern(Sites):
+    """`{site}` in the photos' pattern gives each sample's site."""
+
+    whole: Folder
+
+    def find_sites(self) -> dict[str, Site]:
+        samples: dict[str, dict[str, list[str]]] = {}
+        for split in ("train", "test"):
+            for sample in self.whole.ids(split):
+                own = samples.setdefault(self.whole.site(sample), {"train": [], "test": []})
+                own[split].append(sample)
+        hint = f"Its photos are those that fit data.images={self.whole.options.images}."
+        return {name: _site(name, self.whole, own, name, hint) for name, own in samples.items()}
 
 
 class SiteTable(Sites):
@@ -114,12 +129,29 @@ class SiteTable(Sites):
 def with_sites(source: Source) -> Sites:
     if source.options.sites:
         return SiteTable(source)
+    if isinstance(source, Folder) and "{site}" in source.options.images:
+        return SitePattern(source)
     if not isinstance(source, FileSource):
         raise InputError(
             f"data.partition=sites: {source.options.name} has no folders. "
             "Name a table of the samples' sites in data.sites."
         )
     return SiteFolders(source)
+
+
+def _site(
+    name: str, source: Source, samples: Mapping[str, Sequence[str]], place: object, hint: str
+) -> Site:
+    if name == COMMON and source.division:
+        samples = {"train": [], "test": sorted([*samples["train"], *samples["test"]])}
+    if name == COMMON and samples["train"]:
+        raise InputError(f"{place} is for test images alone. Give a site another name.")
+    if not samples["test" if name == COMMON else "train"]:
+        raise InputError(
+            f"the site {place} has no {'test' if name == COMMON else 'training'} images. "
+            f"Add some, or move it out of data.root. {hint}"
+        )
+    return Site(source, samples)
 
 
 def _nfc(name: str) -> str:

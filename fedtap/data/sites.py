@@ -57,6 +57,10 @@ class Sites(Source):
     def readers(self) -> list[type]:
         return [*self.whole.readers, type(self)]
 
+    @property
+    def division(self) -> str:
+        return self.whole.division
+
     def ids(self, split: SplitName) -> Sequence[str]:
         return [f"{s}/{name}" for name, site in self.sites.items() for s in site.samples[split]]
 

@@ -72,6 +72,11 @@ class Source(ABC):
         """The classes whose code decodes it."""
         return [type(self)]
 
+    @property
+    def division(self) -> str:
+        """How fedtap divided the samples, as a sentence. It is empty if they came in splits."""
+        return ""
+
     def origin(self, split: SplitName) -> str:
         """Where a split's ids come from, for messages."""
         return f"the {split} split of {type(self).__name__}"

@@ -32,7 +32,8 @@ def checked_ids(source: Source) -> tuple[list[str], list[str]]:
 
 
 def check_content(source: Source, data: Dataset, labels: Mapping[str, Label]) -> None:
-    if not len(data.train) or (data.dropped and source.options.copies != "drop"):
+    may_drop = not data.dropped or source.options.copies == "drop" or source.division
+    if not (len(data.train) and may_drop):
         copy, original = (describe(source, s, ["image"]) for s in min(data.dropped.items()))
         cure = ", or set data.copies=drop to leave them out of training" * bool(len(data.train))
         raise InputError(

@@ -10,6 +10,9 @@ from fedtap.provenance.ingredients import Ingredients, portable, subject
 from fedtap.provenance.modules import digest
 from fedtap.provenance.settings import Config, is_plugin
 
+_LATER_KEYS = {"test_share": None, "split_seed": 0, "path": None, "first_class": None}
+"""Of the `folder` data set. At these defaults, a subject has the name that older results stored."""
+
 
 def of_data(source: Source, data: Dataset) -> Ingredients:
     """A subject per field, with only the settings that can change its content."""
@@ -19,7 +22,10 @@ def of_data(source: Source, data: Dataset) -> Ingredients:
     if source.options.partition == "sites":  # the ids then depend on these
         place += f" {source.options.sites}"
         options["site_column"] = source.options.site_column
-    labels = options.pop("labels") if source.options.name == "folder" else {}
+    labels = {}
+    if source.options.name == "folder":
+        labels = {name: _as_first_stored(keys) for name, keys in options.pop("labels").items()}
+        options = _as_first_stored(options)
     ingredients = {}
     for field, decoded in data.contents.items():
         own = [keys for name, keys in labels.items() if field in (name, source.labels[name].truth)]
@@ -45,6 +51,10 @@ def of_downloads(method: Any, downloads: dict[str, str]) -> Ingredients:
         own = f"{type(method).__name__} {name} {chosen_by}"
         ingredients[subject("code", own, _origin(method))] = content
     return ingredients
+
+
+def _as_first_stored(keys: Config) -> Config:
+    return {key: value for key, value in keys.items() if (key, value) not in _LATER_KEYS.items()}
 
 
 def _origin(part: Any) -> str:

@@ -64,7 +64,7 @@ def test_the_spread_over_sites_is_reported(file, run_tiny):
     ("removed", "settings", "message"),
     [
         ("south/train", "", r"the site .*south has no training images"),
-        ("south/train/images/*", "", r"south/train/images is missing or holds no picture"),
+        ("south/train/images/*", "", r"south/train/images holds no picture"),
         ("common", "", "the site west has no test images for depth"),
         ("north/train/sal/3.png", "", r"north/train/sal/3 is missing"),
         ("*/train/sal", "", "no site has training labels for sal"),
@@ -79,6 +79,35 @@ def test_a_wrong_site_is_named(file, root, removed, settings, message):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     with pytest.raises(InputError, match=message):
         checked(file, *settings.split())
+
+
+def test_a_pattern_gives_the_sites_or_pools_them(file, root):
+    def shards(*settings):
+        problem = checked(file, "data.holdout=0", *settings)
+        data = problem.dataset.train
+        return [(m.task, sites_in(data, problem.shard(m).indices)) for m in problem.members]
+
+    patterns = [f"data.labels.{n}.path={{site}}/{{split}}/{n}/{{id}}.png" for n in ("sal", "depth")]
+    patterns.append("data.images={site}/{split}/images/{id}.png")
+    assert shards(*patterns) == shards()
+    shutil.rmtree(root / "west")
+    pooled = checked(file, *patterns, "data.partition=equal", "tasks={sal: active}").dataset
+    assert (len(pooled.train), pooled.test.ids[1:3]) == (14, ("val/common/1", "val/north/0"))
+
+
+@pytest.mark.parametrize("place", ["", "{site}/"])
+def test_sites_with_no_split_are_each_divided(file, root, place):
+    for site, split in {
+        "north": "train",
+        "south": "train",
+        "west": "train",
+        "common": "val",
+    }.items():
+        (root / site).rename(old := root.with_name(site))
+        (old / split).rename(root / site)
+    patterns = [f"data.labels.{name}.path={place}{name}" for name in ("sal", "depth")]
+    test = checked(file, f"data.images={place}images", *patterns).dataset.test
+    assert sites_in(test, range(len(test))) == [*2 * ["common"], *2 * ["north"], "south", "west"]
 
 
 ROWS = [(f"train/c{c}/{n}.png", "Zürich" if c < 3 else "Bern") for c in range(8) for n in range(16)]
