@@ -78,7 +78,7 @@ class Layout:
         if len(names) > 1:
             raise InputError(f"{root} holds both {names[0]} and {names[1]}. Keep one of them.")
         if (
-            field != "image"
+            key != sample
             and (owner := self._owners.setdefault((field, names[0]), sample)) != sample
         ):
             raise InputError(

@@ -71,9 +71,9 @@ class Pattern:
         """Paths below `root` by key, whatever their extensions."""
         found: Listing = {}
         for folder in self._folders(root):
-            above = unicodedata.normalize("NFC", folder)
+            above, takes_all = unicodedata.normalize("NFC", folder), self.stem == folder + "{id}"
             for stem, names in listing(folder).items():
-                if key := self.key(above + stem):
+                if key := stem if takes_all else self.key(above + stem):
                     found[key] = [folder + name for name in names]
         return found
 

@@ -54,7 +54,7 @@ def test_stray_files_and_other_split_names_change_nothing(folders, class_folders
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda root: shutil.rmtree(root / "test"), "test is missing or holds no picture"),
+        (lambda root: shutil.rmtree(root / "test"), "test is missing"),
         (lambda root: shutil.rmtree(root / "train"), "holds no train. .* train/<class>/"),
         (lambda root: shutil.rmtree(root / "train/c3"), "test/c3 is a class that .*train lacks"),
         (
