@@ -10,12 +10,13 @@ model:
   encoder: vit_small_patch14_dinov2.lvd142m
   frozen: true
   zoom: 1.4
-  decoder_width: 16
+  adapter_width: 256
+  decoder_width: 32
   decoder_norm: layer
   head_start: prior
   embedding_width: 64
 train:
-  lr: 0.002
+  lr: 0.001
 eval:
   every: 0
   thresholds: 19

@@ -18,6 +18,8 @@ REPORT_SECONDS = 2
 class Trial(tune.Trainable):
     """The server and its clients live in the trial's placement group, and die with it."""
 
+    _parted: int
+
     def setup(self, config: dict[str, Any]) -> None:
         name, placement = f"{TRIAL_PREFIX}{self.trial_id}.{token_hex(2)}", config["placement"]
         self._inline = placement.inline

@@ -79,7 +79,8 @@ class Client:
     def load(self, member: Member, round: int, state: ClientState) -> None:
         self._member, self.id, self.round, self._state = member, member.id, round, state
         self.memory, self.start = state.memory, state.start
-        vars(self).pop("loader", None)
+        for name in ("loader", "rate"):
+            vars(self).pop(name, None)
         for track, learner in self.learners.items():
             learner.load_state(state.learners[track])
 
@@ -101,6 +102,11 @@ class Client:
     @cached_property
     def loader(self) -> Any:
         return self._problem.loader(self._member, self.round, self.learner)
+
+    @cached_property
+    def rate(self) -> float:
+        scenario = self._problem.scenario
+        return learning_rate(scenario.train, self.round, scenario.rounds, self._member)
 
     @property
     def stage(self) -> int:
@@ -125,10 +131,16 @@ class Client:
 
     # What the round loop asks for
 
-    def train(self, leaves_updates: bool = False, beside: Sequence["Client"] = ()) -> list[Trained]:
+    def train(
+        self,
+        leaves_updates: bool = False,
+        beside: Sequence["Client"] = (),
+        work: Callable[["Client"], float] | None = None,
+    ) -> list[Trained]:
         """Trains this task, and those `beside` it on the same encoder.
 
         If it `leaves_updates`, the messages are empty: the server reads them from its state.
+        `work` stands in for the method's `train`.
         """
         method, tasks = self._method, [self, *beside]
         downloaded = [task._begin() for task in tasks]
@@ -137,7 +149,7 @@ class Client:
             seeded(self._problem.scenario.seed, "train", self.id, self.round),
             self._problem.computing(),
         ):
-            losses = self._train_with(beside) if beside else [float(method.train(self))]
+            losses = self._train_with(beside) if beside else [float((work or method.train)(self))]
             messages = [{} if leaves_updates else on_cpu(method.upload(task)) for task in tasks]
         if any(start._version != version for start, version in versions):
             raise ValueError("the method changes client.start, which clients share. Use a clone.")
@@ -193,8 +205,7 @@ class Client:
 
     def _begin(self) -> list[str]:
         """Returns the parts that are as they were downloaded."""
-        scenario, downloaded = self._problem.scenario, list(self.start)
-        self.rate = learning_rate(scenario.train, self.round, scenario.rounds, self._member)
+        downloaded = list(self.start)
         self._note_start()
         for learner in self.learners.values():
             self._problem.begin_round(self._member, self.round, learner.network.train())

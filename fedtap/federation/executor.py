@@ -3,13 +3,14 @@
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 
 from fedtap.errors import RunError
+from fedtap.federation import stacking
 from fedtap.federation.client_store import ClientStore
-from fedtap.federation.jobs import Job
+from fedtap.federation.jobs import Job, Train
 from fedtap.members import Member
 from fedtap.problems.base import Problem
 
@@ -24,14 +25,27 @@ class Executor(Protocol):
 class LocalExecutor:
     def __init__(self, problem: Problem, device: str) -> None:
         self._members, self.store = problem.members, ClientStore(problem, torch.device(device))
+        self._stacks = stacking.is_stacked(problem)
 
     def run(self, round: int, jobs: Mapping[int, Job[Answer]]) -> dict[int, Answer]:
         self.store.expect(jobs)
+        if self._stacks and Train in map(type, jobs.values()):
+            self._train_stacked(round, jobs)
         answers = {}
         for id, job in jobs.items():
             with blaming(self._members[id], round):
                 answers[id] = job.run(self.store, id, round)
         return answers
+
+    def _train_stacked(self, round: int, jobs: Any) -> None:
+        """The jobs then find their outcomes waiting."""
+        for lane in stacking.train(self.store, round, jobs):
+            with (
+                blaming(self._members[lane.id], round),
+                self.store.loaded(lane.id, round) as client,
+            ):
+                (outcome,) = client.train(jobs[lane.id].leaves_updates, work=lane.hand_over)
+            self.store.trained[lane.id] = outcome
 
 
 @contextmanager

@@ -59,7 +59,7 @@ class Followers:
             leader.play()
             return
         earlier = _Earlier(leader)
-        recorder.tape = calls = []
+        recorder.tape = calls = list[tape.Call]()
         try:
             leader.play()
         finally:

@@ -91,8 +91,8 @@ class Planner:
         for (group, key), (name, cls) in zip(name_keys(config), used, strict=False):
             if group[key] and name.endswith(".py"):
                 group[key] = f"{name}:{cls.__name__}"
-        options = [scenario.model.options, *(task.options for task in problem.tasks.values())]
-        paths = files.named_paths([scenario.method, *options])
+        of_tasks = [task.options for task in problem.tasks.values()]
+        paths = files.named_paths([scenario.method, scenario.model.options, of_tasks])
         named, downloads = {path: self._content(path) for path in paths}, method.downloads()
         code = describe(CORE, used)
         inputs: dict[Path | str, str] = dict([*(code.opened | named).items(), *downloads.items()])

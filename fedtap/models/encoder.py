@@ -42,7 +42,7 @@ class LeNet(Encoder):
         if min(height, width) < 1:
             raise InputError(f"data.size={list(size)}: LeNet needs at least 16×16 pixels")
         self.channels, self.strides = [84], [max(size)]
-        self._read = slice(None) if channels == 3 else slice(1, 2)
+        self.read = slice(None) if channels == 3 else slice(1, 2)
         # ReLU commutes with max pooling, and has a quarter of the work after it.
         self.layers = nn.Sequential(
             *(nn.Conv2d(channels, 6, 5), nn.MaxPool2d(2), nn.ReLU()),
@@ -51,7 +51,7 @@ class LeNet(Encoder):
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        read = images[:, self._read].contiguous(memory_format=torch.channels_last)
+        read = images[:, self.read].contiguous(memory_format=torch.channels_last)
         return [self.layers(read)[..., None, None]]
 
 

@@ -130,7 +130,8 @@ def creating(name: str) -> Iterator[None]:
 
 def _architecture(name: str) -> str:
     """A folder or a repository names it in its configuration."""
-    return timm.create_model(name).pretrained_cfg["architecture"] if ":" in name else name
+    model: Any = timm.create_model(name) if ":" in name else None
+    return model.pretrained_cfg["architecture"] if model else name
 
 
 def _size_options(name: str, size: tuple[int, int]) -> dict[str, Any]:

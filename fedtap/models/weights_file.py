@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -18,7 +19,7 @@ def read(path: Path) -> State:
     """Runs no code that a pickle names."""
     try:
         if path.suffix == ".safetensors":
-            stored = safetensors.torch.load_file(path)
+            stored: Any = safetensors.torch.load_file(path)
         else:
             stored = torch.load(path, "cpu", weights_only=True)
         state = next((stored[key] for key in WRAPPERS if key in stored), stored)

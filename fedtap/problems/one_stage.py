@@ -106,8 +106,9 @@ class OneStage(Problem):
     def score_constant(self, member: Member, device: torch.device) -> Metrics:
         if (prior := self.prior(member.task)) is None:
             return {}
-        network: Any = Constant(prior.to(device), dense=not self.class_names)
-        predictor = Predictor(network, self.tasks[member.task], mixed=False)
+        task = self.tasks[member.task]
+        network: Any = Constant(task.constant(prior).to(device), dense=not self.class_names)
+        predictor = Predictor(network, task, mixed=False)
         return self.score(member, predictor, "test", Scoring(member.last, final=True))
 
     def scored_on(self, member: Member) -> Hashable:

@@ -59,6 +59,10 @@ class Task(ABC):
         """The `outputs` numbers that best predict all these labelled pixels, N or N×3, at once."""
         return None
 
+    def constant(self, prior: Tensor) -> Tensor:
+        """What the constant predictor outputs."""
+        return prior
+
     def adjust(self, target: Tensor, scale: Tensor, flipped: Tensor) -> Tensor:
         """Correct the values of a target whose pixels were already scaled, cropped and flipped.
 

@@ -32,6 +32,10 @@ class Edge(Task):
     def prior(self, labels: Tensor) -> Tensor:
         return log_frequencies(labels, 2).diff() + log(EDGE_WEIGHT / (1 - EDGE_WEIGHT))
 
+    def constant(self, prior: Tensor) -> Tensor:
+        """A flat map has no ridges, so it marks no edge."""
+        return torch.full_like(prior, -100)
+
     def meter(self, thresholds: int = 99, threads: int = 1) -> Meter:
         return OdsF(self.label.max_distance, thresholds, threads)
 

@@ -36,6 +36,7 @@ SHAPES = {
         "method.name=fedavg",
     ),
     "stateless": ("classes", "clients_per_round=3"),
+    "stacked": ("classes", "clients_per_task=24", "clients_per_round=21", "train.batch_size=3"),
     "scaffold": (
         "classes",
         "clients_per_round=0.5",
@@ -51,6 +52,7 @@ SHAPES = {
     "unlike": ("tiny", *UNLIKE, "server.average_heads=true", "server.optimizer=whiten"),
     "several tasks fedhca2": ("tiny", *SEVERAL, "method.name=fedhca2"),
     "several tasks ditto": ("tiny", *SEVERAL, "method.name=ditto", "clients_per_round=1"),
+    "frozen": ("tiny", "model.frozen=true", "model.head_start=prior"),
     "sites": ("sites",),
 }
 
