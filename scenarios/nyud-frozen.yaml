@@ -9,14 +9,14 @@ data:
 model:
   encoder: vit_small_patch14_dinov2.lvd142m
   frozen: true
-  zoom: 1.4
-  adapter_width: 256
+  zoom: 2
   decoder_width: 32
   decoder_norm: layer
   head_start: prior
   embedding_width: 64
 train:
-  lr: 0.001
+  lr: 0.0005
+  schedule: constant
 eval:
   every: 0
   thresholds: 19

@@ -11,10 +11,19 @@ from benchmarks.peers.environment import ROOT, install_peers, private_variables
 from benchmarks.peers.outcome import drift
 from benchmarks.peers.records import Records
 from benchmarks.peers.summary import Repeats, table
-from benchmarks.peers.workloads import RATES, SWIN_T, WORKLOADS, Workload, startup
+from benchmarks.peers.workloads import ON_REAL_DATA, RATES, SWIN_T, WORKLOADS, Workload, startup
 
 CONTENDERS = ("fedtap", "flower", "pfl", "loop")
-ROUNDS = {"sweep": (20, 3), "run": (20, 3), "exchange": (8, 3), "clients": (2, 2)}
+UNCACHED = "uncached"
+"""The loop, with a frozen backbone that it runs each time."""
+ROUNDS = {
+    "sweep": (20, 3),
+    "run": (20, 3),
+    "exchange": (8, 3),
+    "clients": (2, 2),
+    "grid": (20, 3),
+    "devices": (20, 3),
+}
 """Each workload's default, and the least that it can be timed with."""
 
 
@@ -25,8 +34,20 @@ def parse_options() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add, out = parser.add_argument, ROOT / f"results/bench/{datetime.now():%Y%m%d-%H%M%S}"
-    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="what to run")
-    add("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="who runs it")
+    add(
+        "--workloads",
+        nargs="+",
+        choices=WORKLOADS | ON_REAL_DATA,
+        default=list(WORKLOADS),
+        help="what to run",
+    )
+    add(
+        "--contenders",
+        nargs="+",
+        choices=(*CONTENDERS, UNCACHED),
+        default=CONTENDERS,
+        help="who runs it",
+    )
     add("--repeats", type=int, default=1, help="of each measurement")
     add("--out", type=Path, default=out, help="measurements that it already has are kept")
     add("--peers", type=Path, default=ROOT / "results/bench/peers", help="the peers' environment")
@@ -36,6 +57,8 @@ def parse_options() -> argparse.Namespace:
     add("--sweep-seeds", type=int, default=4, help=f"each with {len(RATES)} learning rates")
     add("--exchange-encoder", default=SWIN_T, help="`small`, or a name from timm")
     add("--clients", nargs="+", type=int, default=[50, 500], help="federation sizes")
+    add("--fashion", type=Path, default="/usr/share/datasets/fashion-mnist", help="for devices")
+    add("--nyud", type=Path, default="NYUDv2", help="for frozen")
     for name, (rounds, least) in ROUNDS.items():
         add(f"--{name}-rounds", type=int, default=rounds, help=f"{least} or more")
     options = parser.parse_args()
@@ -75,10 +98,13 @@ def compare(
 
 def check_same_work(workload: Workload, taken: dict[str, Repeats]) -> list[str]:
     ours, problems = taken.get("fedtap", {}), []
-    for name in sorted(taken.keys() - {"fedtap"}):
+    for name in [] if workload.search else sorted(taken.keys() - {"fedtap"}):
         for repeat in sorted(taken[name].keys() & ours.keys()):
+            own = {
+                trial: ours[repeat]["outcome"][trial] for trial in workload.trials_of(name, CORES)
+            }
             try:
-                gap = drift(ours[repeat]["outcome"], taken[name][repeat]["outcome"])
+                gap = drift(own, taken[name][repeat]["outcome"])
             except ValueError as error:
                 problems.append(f"{workload.name}, {name}: not the same work as fedtap's: {error}")
             else:
@@ -103,7 +129,7 @@ def main() -> None:
         for contender in [] if options.no_warm_up else contenders.values():
             records.warm_up(*startup(options), contender)
         for name in options.workloads:
-            for workload in WORKLOADS[name](options):
+            for workload in (WORKLOADS | ON_REAL_DATA)[name](options):
                 problems += compare(workload, contenders, options.repeats, records)
     sys.exit("\n".join(problems) or None)
 

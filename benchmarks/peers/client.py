@@ -11,6 +11,7 @@ from benchmarks.peers.outcome import Values, key
 from fedtap.config.layers import load_scenario
 from fedtap.federation.planner import Planner
 from fedtap.members import Member, learning_rate
+from fedtap.methods.fedavg import Averaging
 from fedtap.models.learner import Batch, Predictor
 from fedtap.models.network import Network, seeded
 from fedtap.problems.base import Scoring
@@ -28,6 +29,11 @@ class Trial:
         self.scenario = load_scenario(file, name.split())
         self.problem = PLANNER.problem(self.scenario)
         self.method = self.problem.method()
+
+    @property
+    def is_averaged(self) -> bool:
+        """If not, the peer's server calls fedtap's method."""
+        return isinstance(self.method, Averaging)
 
     def network(self, task: str) -> Network:
         return self.problem.network(task).to(self.device)
@@ -58,7 +64,9 @@ class Client:
         train, task = trial.scenario.train, trial.problem.tasks[member.task]
         self.trial, self.member, self.network = trial, member, network
         self.shared = weights_of(trial.shared(network))
-        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=train.weight_decay)
+        optimiser = torch.optim.SGD if train.optimizer == "sgd" else torch.optim.AdamW
+        trained = [weight for weight in network.parameters() if weight.requires_grad]
+        self.optimiser = optimiser(trained, weight_decay=train.weight_decay)
         self._predictor = Predictor(network, task, mixed=train.precision == "bfloat16")
 
     def play(self, round: int) -> Values:
@@ -100,8 +108,8 @@ class Client:
 
 
 def weights_of(module: nn.Module) -> Weights:
-    """Views of its parameters."""
-    return {name: weight.detach() for name, weight in module.named_parameters()}
+    """Views of the parameters that it trains."""
+    return {name: w.detach() for name, w in module.named_parameters() if w.requires_grad}
 
 
 def assign(weights: Weights, values: Weights) -> None:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from benchmarks.peers.measure import Command
 from benchmarks.peers.outcome import METRICS, Outcome, key
-from benchmarks.peers.workloads import Workload, trial_name
+from benchmarks.peers.workloads import Workload
 from fedtap import load_results
+from fedtap.provenance.settings import flatten
 
 CORES = len(os.sched_getaffinity(0))
+PFL_PORT = 29517
 FEDTAP = (sys.executable, "-m", "benchmarks.peers.with_fedtap")
 
 
@@ -21,15 +23,16 @@ class Fedtap:
         if not workload.is_sweep:
             return [[*FEDTAP, "run", scenario, *workload.trials[0].split(), *out]]
         space = folder / "space.yaml"
-        grid = {"seeds": workload.seeds, "space": {"train.lr": workload.rates}}
+        grid = {"seeds": workload.seeds, "space": workload.space} | workload.search
         space.write_text(json.dumps({"scenario": str(scenario), **grid}))
         return [[*FEDTAP, "sweep", space, *out]]
 
-    def outcome(self, folder: Path) -> Outcome:
+    def outcome(self, workload: Workload, folder: Path) -> Outcome:
         results = load_results(folder / "results")
-        metrics = results.metrics.query(f"metric in {METRICS} and split != 'constant'")
+        compared = ("loss",) if workload.is_stateless else METRICS
+        metrics = results.metrics.query(f"metric in {list(compared)} and split != 'constant'")
         return {
-            trial_name(run.seed, json.loads(run.config)["train"]["lr"]): {
+            workload.trial_name(flatten(json.loads(run.config))): {
                 key(row.round, row.client, row.split, row.metric): row.value
                 for row in metrics[metrics.run_id == run.run_id].itertuples()
             }
@@ -45,17 +48,28 @@ class Peer:
     """In a sweep. Otherwise, and in a single run, one process has all the cores."""
 
     def commands(self, workload: Workload, folder: Path) -> list[Command]:
-        scenario, trials = workload.write_scenario(folder), workload.trials
+        scenario, trials = workload.write_scenario(folder), workload.trials_of(self.name, CORES)
         count = min(CORES, len(trials)) if self.process_per_core else 1
-        program = (self.python, "-m", "benchmarks.peers.peer", self.name, str(CORES // count))
+        shares, settings = [trials[index::count] for index in range(count)], [[]] * count
+        if workload.is_stateless and self.name == "pfl":  # it can then divide a round's clients
+            shares, settings = [trials] * CORES, list(map(_pfl_worker, range(CORES)))
+        program = (self.python, "-m", "benchmarks.peers.peer", self.name, str(CORES // len(shares)))
         return [
-            [*program, scenario, folder / f"outcome-{index}.json", *trials[index::count]]
-            for index in range(count)
+            ["env", *own, *program, scenario, folder / f"outcome-{index}.json", *share]
+            for index, (share, own) in enumerate(zip(shares, settings, strict=True))
         ]
 
-    def outcome(self, folder: Path) -> Outcome:
-        parts = (json.loads(file.read_text()) for file in folder.glob("outcome-*.json"))
-        return {trial: values for part in parts for trial, values in part.items()}
+    def outcome(self, workload: Workload, folder: Path) -> Outcome:
+        outcome: Outcome = {}
+        for file in folder.glob("outcome-*.json"):
+            for trial, values in json.loads(file.read_text()).items():
+                outcome.setdefault(trial, {}).update(values)
+        return outcome
+
+
+def _pfl_worker(rank: int) -> list[str]:
+    addresses = ",".join(f"127.0.0.1:{PFL_PORT + other}" for other in range(CORES))
+    return [f"PFL_WORKER_RANK={rank}", f"PFL_WORKER_ADDRESSES={addresses}", "GLOO_SOCKET_IFNAME=lo"]
 
 
 Contender = Fedtap | Peer

@@ -18,7 +18,8 @@ app = ClientApp()
 def train(message: Message, context: Context) -> Message:
     client, config = _restore(message, context), message.content["config"]
     values = client.play(config["round"])
-    _keep(client, context)
+    if not _is_stateless(client.trial):
+        _keep(client, context)
     return _reply(message, values, arrays=ArrayRecord(client.shared))
 
 
@@ -41,11 +42,17 @@ def _opened(file: str, name: str) -> tuple[Trial, dict[str, Network]]:
     return trial, {task: trial.network(task) for task in trial.problem.tasks}
 
 
+def _is_stateless(trial: Trial) -> bool:
+    return trial.scenario.problem_kind == "classification"
+
+
 def _restore(message: Message, context: Context) -> Client:
     config = message.content["config"]
     trial, networks = _opened(config["file"], config["trial"])
     member = trial.problem.members[config["client"]]
-    if config["round"] == member.first:
+    if _is_stateless(trial):
+        client = Client(trial, member, networks[member.task])
+    elif config["round"] == member.first:
         client = Client(trial, member, trial.network(member.task))
     else:
         client = Client(trial, member, networks[member.task])

@@ -23,6 +23,8 @@ class Usage:
     peak_bytes: int
     marks: dict[int, tuple[float, float]]
     """Wall and CPU seconds so far, at the end of each round."""
+    first_mark: tuple[float, float]
+    """In a sweep, later trials overwrite the `marks`."""
 
     def per_round(self, rounds: range) -> tuple[float, float]:
         """Wall and CPU seconds."""
@@ -33,7 +35,7 @@ class Usage:
 def measure(commands: Sequence[Command], variables: Mapping[str, str], log: Path) -> Usage:
     """Run these side by side. A `RuntimeError` names the log if one of them fails."""
     tree, marks, (reader, writer) = Tree(), {}, os.pipe()
-    began = monotonic()
+    began, first = monotonic(), None
     try:
         streams = {"stdin": subprocess.DEVNULL, "stdout": writer, "stderr": writer}
         processes = [subprocess.Popen(c, env=variables, **streams) for c in commands]
@@ -42,6 +44,7 @@ def measure(commands: Sequence[Command], variables: Mapping[str, str], log: Path
                 file.write(output)
                 for round in ROUND_ENDED.findall(output):
                     marks[int(round)] = monotonic() - began, tree.sample_cpu()
+                    first = first or marks[int(round)]
         wall = monotonic() - began
     finally:
         cpu = tree.close()
@@ -49,7 +52,7 @@ def measure(commands: Sequence[Command], variables: Mapping[str, str], log: Path
         os.close(writer)
     if any(process.returncode for process in processes):
         raise RuntimeError(f"it failed; see {log}")
-    return Usage(wall, cpu, tree.peak_bytes, marks)
+    return Usage(wall, cpu, tree.peak_bytes, marks, first or (0, 0))
 
 
 def _watch(processes: list[subprocess.Popen], reader: int, tree: Tree) -> Iterator[bytes]:

@@ -45,7 +45,7 @@ def drift(reference: Outcome, other: Outcome) -> Drift:
         losses.append(gap / abs(value))
         if int(round) <= EARLY_ROUNDS:
             early.append(losses[-1])
-    found = Drift(fmean(early), fmean(losses), fmean(scores))
+    found = Drift(fmean(early), fmean(losses), fmean(scores or [0]))
     if not all(gap <= limit for gap, limit in zip(found, ROUNDING, strict=True)):
         raise ValueError(f"{found} exceeds {ROUNDING}")
     return found

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from shutil import rmtree
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -12,6 +13,7 @@ from benchmarks.peers.contenders import CORES, Contender
 from benchmarks.peers.measure import Usage, measure
 from benchmarks.peers.outcome import Outcome
 from benchmarks.peers.workloads import Workload
+from fedtap.data.features import PREFIX
 
 Record = dict[str, Any]
 CACHE_DATA = """
@@ -42,7 +44,11 @@ class Records:
         if file.exists() and (record := json.loads(file.read_text()))["about"] == workload.about:
             return record
         usage, outcome = self._run(workload, contender, file.with_suffix(".log"))
-        record = {"about": workload.about, "cores": CORES, "figures": figures(workload, usage)}
+        record = {
+            "about": workload.about,
+            "cores": CORES,
+            "figures": figures(workload, name, usage),
+        }
         record |= {"usage": asdict(usage), "outcome": outcome}
         partial = file.with_suffix(".partial")
         partial.write_text(json.dumps(record))
@@ -50,15 +56,21 @@ class Records:
         return record
 
     def _run(self, workload: Workload, contender: Contender, log: Path) -> tuple[Usage, Outcome]:
+        for features in Path(self.variables["FEDTAP_CACHE"]).glob(f"{PREFIX}*"):
+            rmtree(features)
         with TemporaryDirectory(dir=self.folder) as scratch:
             usage = measure(contender.commands(workload, Path(scratch)), self.variables, log)
-            return usage, contender.outcome(Path(scratch))
+            return usage, contender.outcome(workload, Path(scratch))
 
 
-def figures(workload: Workload, usage: Usage) -> dict[str, float]:
+def figures(workload: Workload, name: str, usage: Usage) -> dict[str, float]:
     found = {"wall s": usage.wall, "CPU s": usage.cpu, "peak GiB": usage.peak_bytes / 2**30}
+    if name in workload.shortened:  # its start, its first round and its exit count only once
+        more = workload.count / len(workload.trials_of(name, CORES)) - 1
+        for figure, first, last in zip(found, usage.first_mark, max(usage.marks.values())):  # noqa: B905
+            found[figure] += more * (last - first)
     if workload.is_sweep:
-        return found | {"trials/hour": 3600 * len(workload.trials) / usage.wall}
+        return found | {"trials/hour": 3600 * workload.count / found["wall s"]}
     found["wall s to end of round 1"] = usage.marks[1][0]
     if workload.timed:
         wall, cpu = usage.per_round(workload.timed)

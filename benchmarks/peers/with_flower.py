@@ -14,6 +14,7 @@ from flwr.simulation import run_simulation
 from benchmarks.peers import flower_client
 from benchmarks.peers.client import Trial, weights_of
 from benchmarks.peers.outcome import Outcome, Values
+from benchmarks.peers.served import Served
 from fedtap.members import Member
 
 
@@ -24,6 +25,7 @@ class Timeline(FedAvg):
         super().__init__()
         self.values: Values = {}
         self._trial, self._nodes = trial, nodes
+        self._served = None if trial.is_averaged else Served(trial)
 
     def configure_train(self, round: int, arrays: ArrayRecord, *_: object) -> list[Message]:
         return self._messages(MessageType.TRAIN, self._trial.present(round), round, arrays)
@@ -33,7 +35,14 @@ class Timeline(FedAvg):
 
     def aggregate_train(self, round: int, replies: Iterable[Message]) -> tuple:
         self._collect(replies)
-        return super().aggregate_train(round, replies)
+        if not self._served:
+            return super().aggregate_train(round, replies)
+        members = {self._nodes[member.id]: member for member in self._trial.present(round)}
+        for reply in replies:
+            weights = reply.content["arrays"].to_torch_state_dict()
+            self._served.upload(members[reply.metadata.src_node_id], weights)
+        self._served.aggregate(round)
+        return None, None
 
     def aggregate_evaluate(self, round: int, replies: Iterable[Message]) -> None:
         self._collect(replies)
@@ -45,7 +54,12 @@ class Timeline(FedAvg):
         about = {"file": str(self._trial.file), "trial": self._trial.name, "round": round}
         return [
             Message(
-                RecordDict({"arrays": arrays, "config": ConfigRecord(about | {"client": m.id})}),
+                RecordDict(
+                    {
+                        "arrays": ArrayRecord(self._served.download(m)) if self._served else arrays,
+                        "config": ConfigRecord(about | {"client": m.id}),
+                    }
+                ),
                 dst_node_id=self._nodes[m.id],
                 message_type=kind,
             )

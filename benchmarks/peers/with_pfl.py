@@ -20,8 +20,9 @@ from pfl.metrics import Metrics
 from pfl.model.pytorch import PyTorchModel
 from pfl.stats import MappedVectorStatistics
 
-from benchmarks.peers.client import Client, Trial
+from benchmarks.peers.client import Client, Trial, assign
 from benchmarks.peers.outcome import Outcome, Values
+from benchmarks.peers.served import Served
 
 
 class Averaging(FederatedAveraging, TrainingProcessCallback):
@@ -29,6 +30,7 @@ class Averaging(FederatedAveraging, TrainingProcessCallback):
         super().__init__()
         self.values: Values = {}
         self._trial, self._users = trial, InMemoryUserStateStorage()
+        self._served = None if trial.is_averaged else Served(trial)
         for member in trial.problem.members:
             network = trial.network(member.task)
             for name, part in shared.named_children():
@@ -49,22 +51,38 @@ class Averaging(FederatedAveraging, TrainingProcessCallback):
         model: PyTorchModel,
         user_dataset: Dataset,
         central_context: CentralContext,
-    ) -> tuple[MappedVectorStatistics, Metrics]:
+    ) -> tuple[MappedVectorStatistics | None, Metrics]:
         round = central_context.current_central_iteration + 1
-        self.values |= self._client(user_dataset.user_id).play(round)
+        client = self._client(user_dataset.user_id)
+        self.values |= client.play(round)
+        if self._served:
+            self._served.upload(client.member, client.shared)
+            return None, Metrics()  # so that pfl averages nothing
         return model.get_model_difference(initial_model_state), Metrics()
+
+    def process_aggregated_statistics(
+        self, context: Any, metrics: Any, model: Any, total: Any
+    ) -> Any:
+        if self._served:
+            return model, Metrics()
+        return super().process_aggregated_statistics(context, metrics, model, total)
 
     def after_central_iteration(
         self, aggregate_metrics: Metrics, model: PyTorchModel, *, central_iteration: int
     ) -> tuple[bool, Metrics]:
         round = central_iteration + 1
+        if self._served:
+            self._served.aggregate(round)
         for member in self._trial.revisited(round):
             self.values |= self._client(str(member.id)).revisit(round)
         self._trial.announce(round)
         return False, Metrics()
 
     def _client(self, user: str) -> Client:
-        return self._users.load_state(user)["client"]
+        client = self._users.load_state(user)["client"]
+        if self._served:
+            assign(client.shared, self._served.download(client.member))
+        return client
 
 
 def run(trials: list[Trial], cores: int) -> Outcome:

@@ -1,5 +1,6 @@
 """Both ends of a call from the server to clients in actors. Tensors travel as NumPy arrays."""
 
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,11 +13,13 @@ import torch
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from torch import Tensor
 
+from fedtap.cluster import loans
+from fedtap.cluster.loans import Borrower, Lender, Loan
 from fedtap.cluster.placement import homes
 from fedtap.cluster.workers import Handle
 from fedtap.errors import ClientsLost, RunError
 from fedtap.federation.executor import Answer
-from fedtap.federation.jobs import Job, Train
+from fedtap.federation.jobs import Job, ReadUpdate, Train
 from fedtap.federation.plan import Plan
 from fedtap.federation.run import local_executor
 from fedtap.federation.tree import map_leaves
@@ -36,31 +39,57 @@ class RayExecutor:
         self._actors = actors[:1] if plan.pooled else actors
         self._homes = homes(Schedule(plan.scenario()), len(self._actors))
         self._clients_per_call = max(1, CALL_WEIGHTS // plan.footprint.weights)
-        _gather([actor.reset.remote(plan) for actor in self._actors])
+        self._borrower = Borrower()
+        samples = _gather([actor.reset.remote(plan) for actor in self._actors])
+        self._is_near = [bool(loan and self._borrower.reaches(loan)) for loan in samples]
 
     def run(self, round: int, jobs: Mapping[int, Job[Answer]]) -> dict[int, Answer]:
         queues = defaultdict(list)
         for client, job in map_leaves(partial(_outbound, {}), dict(jobs)).items():
             queues[self._homes[client]].append((client, job))
-        size = self._clients_per_call if Train in map(type, jobs.values()) else max(1, len(jobs))
+        size = max(1, len(jobs))
+        if Train in map(type, jobs.values()):
+            size = self._clients_per_call
+            self._borrower.begin_round()
         calls = [
-            self._actors[actor].run.remote(round, dict(queue[first : first + size]))
+            self._actors[actor].run.remote(
+                round, dict(queue[first : first + size]), self._is_near[actor]
+            )
             for first in range(0, max(map(len, queues.values()), default=0), size)
             for actor, queue in queues.items()
             if first < len(queue)
         ]
         answers = {client: answer for share in _gather(calls) for client, answer in share.items()}
-        return {client: map_leaves(_as_tensor, answers[client]) for client in jobs}
+        return {client: map_leaves(self._arrived, answers[client]) for client in jobs}
+
+    def _arrived(self, leaf: Any) -> Any:
+        try:
+            return self._borrower.read(leaf) if isinstance(leaf, Loan) else _as_tensor(leaf)
+        except OSError as error:
+            raise ClientsLost(str(error)) from None
 
 
 class ActorEnd:
     def __init__(self, plan: Plan) -> None:
         torch.set_num_threads(plan.execution.threads)
-        self._executor = local_executor(plan)
+        self._executor: Any = local_executor(plan)
         torch.cuda.empty_cache()  # of the run before
+        self._lender, self.sample = Lender(), None
+        """By that loan, the server finds out whether it can read this process's memory."""
+        is_large = 4 * plan.footprint.weights >= loans.SMALLEST_BYTES
+        if is_large and plan.device == "cpu" and sys.platform == "linux":
+            self._sampled = self._lender.lendable(torch.zeros(1))
+            self.sample = self._lender.loan(self._sampled)
 
-    def run(self, round: int, jobs: dict[int, Job]) -> dict[int, Any]:
-        return map_leaves(_as_array, self._executor.run(round, map_leaves(_inbound, jobs)))
+    def run(self, round: int, jobs: dict[int, Job], lends: bool) -> dict[int, Any]:
+        for id, job in jobs.items() if lends else ():
+            if isinstance(job, Train) and job.leaves_updates:
+                self._executor.store.relocate(id, self._lender.lendable)
+        answers = self._executor.run(round, map_leaves(_inbound, jobs))
+        for id, job in jobs.items():
+            if isinstance(job, ReadUpdate):
+                answers[id] = self._lender.loan(answers[id]) or answers[id]
+        return map_leaves(_as_array, answers)
 
 
 def _gather(calls: list[ray.ObjectRef]) -> list[Any]:

@@ -26,12 +26,13 @@ class ClientActor:
 
         self._open = ActorEnd
 
-    def reset(self, plan: Plan) -> None:
+    def reset(self, plan: Plan) -> Any:
         vars(self).pop("_end", None)
         self._end = self._open(plan)
+        return self._end.sample
 
-    def run(self, round: int, jobs: Any) -> Any:
-        return self._end.run(round, jobs)
+    def run(self, round: int, jobs: Any, lends: bool) -> Any:
+        return self._end.run(round, jobs, lends)
 
 
 class Workers:

@@ -1,6 +1,6 @@
 """Clients as states of plain tensors, which take turns in one set of networks per task."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -62,6 +62,12 @@ class ClientStore:
         if id in self.states:
             return map_leaves(torch.Tensor.cpu, self.states[id].lasting())
         return self._parked.get(id)
+
+    def relocate(self, id: int, move: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        """Between two rounds, put the weights that a client exchanges into other memory."""
+        if state := self.states.get(id):
+            own = state.learners[self._method.tracks[0]]
+            own["weights"] = move(own["weights"])
 
     def park(self, id: int, lasting: list[Any] | None) -> None:
         self.states.pop(id, None)

@@ -60,8 +60,6 @@ class Client(Protocol):
     id: int
     task_name: str
     round: int
-    rate: float
-    """This round's learning rate."""
     device: torch.device
     learners: dict[str, Learner]
     """By the names in `Method.tracks`."""
@@ -73,6 +71,10 @@ class Client(Protocol):
     @property
     def learner(self) -> Learner:
         """The first track, whose parts are shared."""
+
+    @property
+    def rate(self) -> float:
+        """This round's learning rate."""
 
     @property
     def steps(self) -> int:

@@ -1,16 +1,19 @@
 """The contract, for every shape of federation: actors equal inline, and resumed equals whole."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
 import torch
 
 import fedtap
+from fedtap.cluster.loans import Borrower
 from fedtap.config.layers import load_scenario
 from fedtap.federation import shelf
 from fedtap.federation.plan import Device
 from fedtap.federation.planner import Planner
 from fedtap.federation.run import play
+from fedtap.methods import messages
 from fedtap.results.store import Store
 from fedtap.results.tables import create_tables
 
@@ -153,3 +156,16 @@ def test_a_gpu_agrees_with_the_cpu(shape, files, run_tiny):
     assert gpu.runs.device.tolist() == ["cuda"]
     first = (r.metrics.query("metric == 'loss' and round <= 2").value.tolist() for r in (gpu, cpu))
     assert next(first) == pytest.approx(next(first), rel=0.1)
+
+
+def test_a_server_that_reads_its_clients_memory_gets_the_same_bits(
+    tiny, actors, run_tiny, tmp_path, monkeypatch, assert_identical
+):
+    settings = ["model.encoder=resnet10t", "model.pretrained=false", "method.name=fedavg"]
+    settings += ["rounds=3", "train.samples_per_round=4", "execution.checkpoint_every=1"]
+    whole, loans, read = run_tiny(*settings), [], Borrower.read
+    monkeypatch.setattr(Borrower, "read", lambda *given: loans.append(given[1]) or read(*given))
+    monkeypatch.setattr(messages, "PIECE_BYTES", 1 << 24)
+    assert_identical(in_actors(actors, load_scenario(tiny, settings), tmp_path), whole)
+    assert len({loan.name for loan in loans}) >= 4
+    assert not Borrower().reaches(replace(loans[-1], name="of another node"))
