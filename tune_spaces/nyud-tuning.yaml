@@ -3,7 +3,7 @@
 scenario: nyud-frozen
 seeds: [100]
 space:
-  train.lr: [0.0005, 0.001]
+  train.lr: [0.00025, 0.0005]
 cases:
   - {method.name: [fedtap, local, fedavg-encoder]}
   - {method.name: fedhca2, method.c: 0.1}

@@ -111,7 +111,7 @@ def devices(options: Namespace) -> list[Workload]:
 def frozen(options: Namespace) -> list[Workload]:
     settings = {"extends": "nyud-frozen", "data.root": str(options.nyud.resolve())}
     about = f"8 nyud-frozen trials on {options.nyud.name}, with no features cached"
-    space = {"train.lr": (0.0005, 0.001)}
+    space = {"train.lr": (0.00025, 0.0005)}
     return [
         Workload(
             "frozen", about, settings, seeds=(0, 1, 2, 3), space=space, shortened=("uncached",)

@@ -155,6 +155,7 @@ def _defaults() -> dict[str, str]:
     values = {name: field.default for name, field in Scenario.model_fields.items()}
     values["train"] = TrainSettings()
     config = {n: v.model_dump(mode="json") for n, v in values.items() if isinstance(v, Settings)}
+    config["model"] |= {"decoder_norm": "instance", "head_start": "random"}  # the only ones then
     return flatten(result_settings(config))
 
 

@@ -53,7 +53,7 @@ class Listed(Splits):
         lines = lines_of(layout.lists[split])
         pattern, photos = layout.pattern("image", split), layout.files("image", split)
         for line in lines:
-            key, others = split_list.named(line, pattern, photos)
+            key, others = split_list.named(line, pattern, photos, self.root)
             if key is None:
                 layout.refuse_other_formats(layout.sample(sample_id(line), split), "image")
                 self._keys("image", split)
@@ -62,20 +62,25 @@ class Listed(Splits):
                     f"{pattern} has that id or path. Restore the file, or correct the line."
                 )
             samples.append(layout.sample(key, split))
-            for field in self.options.labels if others else ():
-                self._check_pair(samples[-1], field, others, split)
+            fields = self.options.labels if others else ()
+            if fields and not sum(self._pairs(samples[-1], f, others, split) for f in fields):
+                raise InputError(
+                    f"{self.origin(split)} has the line `{line[:200]}`, but {others[0]} fits no "
+                    "label's `path`. Point that at those files, or list only the photos."
+                )
         return sorted(samples)
 
-    def _check_pair(self, sample: str, field: str, paths: list[str], split: SplitName) -> None:
-        """The patterns pair the files, and a list must not contradict them."""
+    def _pairs(self, sample: str, field: str, paths: list[str], split: SplitName) -> bool:
+        """Whether a path is this label's. The patterns pair the files, and it must agree."""
         pattern, files = self.layout.pattern(field, split), self.layout.files(field, split)
-        listed = {split_list.key_of(path, pattern, files): path for path in paths}
+        listed = {split_list.key_of(path, pattern, files, self.root): path for path in paths}
         listed.pop(None, None)
         if listed and (own := self.layout.places(sample, field)[0][1]) not in listed:
             raise InputError(
                 f"{self.origin(split)} pairs {sample} with {min(listed.values())}, but its "
                 f"{field} would be {pattern.fill(own)}. Correct the line, or name the files alike."
             )
+        return bool(listed)
 
 
 class Named(Splits):

@@ -127,7 +127,7 @@ def _lists(root: Path, paths: Sequence[str], photos: Pattern, paired: Paired) ->
         both = _train_and_val(path for path in lists if path.rpartition("/")[0] == folder)
         with suppress(InputError):
             lines = [line for path in both for line in lines_of(root / path)]
-            known = sum(split_list.named(line, photos, keys)[0] is not None for line in lines)
+            known = sum(split_list.named(line, photos, keys, root)[0] is not None for line in lines)
             if len(both) == 2 and known:
                 shares[tuple(both)] = known / len(lines)
     best = max(shares, key=shares.__getitem__, default=())

@@ -1,6 +1,7 @@
 """Clients that pool their data to train one multi-task model, in one process or data-parallel."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import zip_longest
@@ -50,7 +51,7 @@ class CentralExecutor:
         self._problem, self._device, self._rank, self._processes = problem, device, rank, processes
         train = problem.scenario.train
         networks = {task: problem.network(task).to(device) for task in problem.tasks}
-        self._encoder = encoder = next(iter(networks.values())).encoder
+        encoder = next(iter(networks.values())).encoder
         optimiser = partial(client_optimiser.step, train)
         self._parts, self._predictors = {ENCODER: Trainable(encoder, optimiser)}, {}
         for task, network in networks.items():
@@ -126,16 +127,18 @@ class CentralExecutor:
                 with blaming(member, round), seeded(scenario.seed, "train", member.id, round, step):
                     shares[member] = self._contribution(member, next(batches[member]))
             received = [self._from_owner(member, shares.get(member)) for member in active]
-            _, for_encoder, for_decoder, *statistics = zip(*received, strict=True)
-            gradients = {ENCODER: list(for_encoder)}
-            for member, share, gradient in zip(active, received, for_decoder, strict=True):
-                losses[member].append(share[0].clone())
-                gradients.setdefault(member.task, []).append(gradient)
-            for name, some in gradients.items():
+            by_part: dict[str, list[list[Tensor]]] = defaultdict(list)
+            for member, (loss, *own) in zip(active, received, strict=True):
+                losses[member].append(loss.clone())
+                split = 1 + len(self._statistics(ENCODER))
+                by_part[ENCODER].append(own[:split])
+                by_part[member.task].append(own[split:])
+            for name, some in by_part.items():
+                gradient, *changes = map(mean, zip(*some, strict=True))
                 rate = learning_rate(scenario.train, round, scenario.rounds, firsts[name])
-                self._parts[name].step(mean(some), rate)
-            for buffer, changes in zip(self._statistics, statistics, strict=True):
-                buffer += mean(changes)
+                self._parts[name].step(gradient, rate)
+                for buffer, change in zip(self._statistics(name), changes, strict=True):
+                    buffer += change
         for name in firsts if scenario.train.reset_optimizer else ():
             self._parts[name].moments = {}
         means = {member.id: torch.stack(losses[member]).mean().item() for member in members}
@@ -146,23 +149,29 @@ class CentralExecutor:
         return means
 
     def _contribution(self, member: Member, batch: Batch) -> list[Tensor]:
-        """The loss, the two gradients, and the change to each batch-norm statistic, undone."""
-        predictor, before = self._predictors[member.task], [b.clone() for b in self._statistics]
-        gradients = [self._parts[name].weights.attach_gradient() for name in (ENCODER, member.task)]
+        """The loss and then, for the encoder and for the task's part, the gradient and the change
+        to each batch-norm statistic, which is undone."""
+        predictor, names = self._predictors[member.task], (ENCODER, member.task)
+        before = {name: [b.clone() for b in self._statistics(name)] for name in names}
+        gradients = {name: self._parts[name].weights.attach_gradient() for name in names}
         predictor.network.train()
         loss, _ = predictor.loss(batch)
         loss.backward()
-        changes = [new - old for new, old in zip(self._statistics, before, strict=True)]
-        for buffer, old in zip(self._statistics, before, strict=True):
-            buffer.copy_(old)
-        return [loss.detach(), *gradients, *changes]
+        share = [loss.detach()]
+        for name in names:
+            share.append(gradients[name])
+            for buffer, old in zip(self._statistics(name), before[name], strict=True):
+                share.append(buffer - old)
+                buffer.copy_(old)
+        return share
 
     def _from_owner(self, member: Member, share: list[Tensor] | None) -> list[Tensor]:
         if self._processes == 1:
             assert share
             return share
-        vectors = [self._parts[name].weights.vector.detach() for name in (ENCODER, member.task)]
-        shapes = [vectors[0][0], *vectors, *self._statistics]
+        shapes = [self._parts[ENCODER].weights.vector.detach()[0]]
+        for name in (ENCODER, member.task):
+            shapes += [self._parts[name].weights.vector.detach(), *self._statistics(name)]
         packed = torch.cat([tensor.flatten() for tensor in share or shapes])
         distributed.broadcast(packed, member.id % self._processes)
         pieces = packed.split([tensor.numel() for tensor in shapes])
@@ -178,9 +187,8 @@ class CentralExecutor:
         own = {name: [self._parts[name].state(), self._server_moments[name]] for name in names}
         return map_leaves(Tensor.cpu, own)
 
-    @property
-    def _statistics(self) -> list[Tensor]:
-        return [buffer for buffer in self._encoder.buffers() if buffer.is_floating_point()]
+    def _statistics(self, name: str) -> list[Tensor]:
+        return self._parts[name].statistics()
 
     def _owns(self, member: Member) -> bool:
         return member.id % self._processes == self._rank

@@ -67,13 +67,10 @@ class Followers:
         asked = dict.fromkeys((id for call in calls for id in call.jobs), GetKeysRead())
         self._keys_read.update(*recorder.run(leader.round, asked).values())
         outlook = kinship.outlook(leader.problem, leader.round, self._keys_read)
-        version = tape.version(calls)
         for follower in self.present:
             state = follower.loop.snapshot()
             own = kinship.outlook(follower.loop.problem, leader.round, self._keys_read)
-            if tape.version(calls) != version:
-                reason: object = follower.plan.run_id
-            elif not (reason := _replay(follower, calls) if own == outlook else own):
+            if not (reason := _replay(follower, calls) if own == outlook else own):
                 self.rounds += 1
                 continue
             follower.loop.load_state(state)

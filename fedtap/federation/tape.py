@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fedtap.federation.executor import Answer, Executor
 from fedtap.federation.jobs import Job
-from fedtap.federation.tree import copied, map_leaves, tensors_in
+from fedtap.federation.tree import copied, map_leaves
 
 
 class Call(NamedTuple):
@@ -60,16 +60,11 @@ class Player:
             raise Differs(self._position, dict(jobs))
         self._position += 1
         self.seconds += call.seconds
-        return map_leaves(lambda leaf: leaf, call.answers)
+        return copied(call.answers)
 
     def check_ended(self) -> None:
         if self._position < len(self._tape):
             raise Differs(self._position, None)
-
-
-def version(tape: list[Call]) -> int:
-    """Grows when an answer's tensor is changed in place."""
-    return sum(tensor._version for tensor in tensors_in([call.answers for call in tape]))
 
 
 def _same(one: Any, other: Any, same_tensor: Callable[[Tensor, Tensor], bool]) -> bool:

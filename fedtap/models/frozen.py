@@ -58,11 +58,17 @@ class FrozenBackbone(nn.Module):
 
     def _compute(self, images: Tensor) -> list[Tensor]:
         """B×H×W×C each."""
-        size = [round(side / self._stride) * self.body.strides[-1] for side in images.shape[2:]]
-        all_maps = self.body(resize(images.contiguous(), size))
+        all_maps = self.body(resize(images.contiguous(), [*map(self._enlarged, images.shape[2:])]))
         maps = (all_maps[level].float() for level in self._levels)
         maps = (m if self._dense else m.mean((2, 3), keepdim=True) for m in maps)
         return [F.layer_norm(m.permute(0, 2, 3, 1), m.shape[1:2]).half() for m in maps]
+
+    def _enlarged(self, side: int) -> int:
+        """A whole number of cells, where the maps' places count or a ViT may need it."""
+        settings = self._settings
+        if not self._dense and (settings.name or settings.is_built_in):
+            return max(1, round(side * settings.zoom))
+        return max(1, round(side / self._stride)) * self.body.strides[-1]
 
     def _cache(self, device: torch.device) -> FeatureCache:
         """Its name covers the maps of a test image, which show any difference in the kernels."""
@@ -72,9 +78,9 @@ class FrozenBackbone(nn.Module):
             maps = self._compute(torch.randn(1, 3, *self._size, generator=rng).to(device))
             parts = [(settings.name, settings.module)] if settings.name else []
             name = digest(
-                code_fingerprint(__name__, parts) if parts else getsource(self._compute),
+                code_fingerprint(__name__, parts) if parts else getsource(FrozenBackbone),
                 weights_digest([self.body]),
-                [settings.options, self._stride, self._dense],
+                [settings.options, settings.zoom, self._dense],
                 [map_.cpu().numpy().tobytes().hex() for map_ in maps],
             )
             self._caches[mode] = FeatureCache(name, self._compute)

@@ -53,6 +53,11 @@ class Trainable:
             "buffers": buffers,
         }
 
+    def statistics(self) -> list[Tensor]:
+        """The buffers that a forward pass may change by fractions."""
+        buffers = (b for module in self._modules.values() for b in module._buffers.values())
+        return [buffer for buffer in buffers if buffer is not None and buffer.is_floating_point()]
+
     def load_state(self, state: dict[str, Any]) -> None:
         """Nothing is copied: from here on, training changes these very tensors."""
         self.weights.view(state["weights"])

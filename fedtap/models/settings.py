@@ -113,6 +113,6 @@ class ModelSettings(EncoderSettings):
     @model_validator(mode="after")
     def _can_be_frozen(self) -> Self:
         if self.frozen and self.is_whole:
-            reason = "it takes an encoder. In a whole network, call requires_grad_(False) yourself"
+            reason = "it takes an encoder, and no whole network. Name that in model.name"
             raise BadKey("frozen", "true", reason)
         return self

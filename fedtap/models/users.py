@@ -35,6 +35,11 @@ class UsersEncoder(Encoder):
                 f"{settings.key}: an encoder must return B×C×H×W maps, or for classification B×D "
                 f"vectors, but for two images it returns {found}."
             )
+        if not (settings.frozen or any(weight.requires_grad for weight in body.parameters())):
+            raise InputError(
+                f"{settings.key}: its encoder has nothing to train, so methods would have nothing "
+                "to share. Unfreeze a layer, or name the encoder alone and set model.frozen=true."
+            )
         heights = [_as_map(map_).shape[2] for map_ in maps]
         self.order = sorted(range(len(maps)), key=lambda index: -heights[index])
         """The module's maps, finest first."""

@@ -5,16 +5,28 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fedtap.errors import InputError
 from fedtap.models import weights_file
-from fedtap.models.decoder import resize
 from fedtap.models.encoder import Encoder
 from fedtap.models.settings import ModelSettings
 from fedtap.models.users import UsersEncoder, blaming, filled, instantiate, listed, probe_images
 
 ENCODER_NAMES = ("encoder", "backbone")
+RENAME = (
+    "Make it one module that takes the images and returns all the maps. Or give it another name, "
+    "so that everything but the last layer counts as the encoder."
+)
+RESIZINGS: tuple[dict[str, Any], ...] = (
+    {"mode": "nearest"},
+    *(
+        {"mode": mode, "align_corners": on}
+        for mode in ("bilinear", "bicubic")
+        for on in (False, True)
+    ),
+)
 
 
 class Pieces(NamedTuple):
@@ -47,15 +59,17 @@ def take_apart(settings: ModelSettings, size: tuple[int, int], outputs: int, den
             )
         if settings.weights:
             weights_file.load(network, settings.weights, but=f"{name}.")
-        expected = network(images)
+        expected, inner = network(images), _encoder_name(network, images, settings) if dense else ""
         network.set_submodule(name, _End())
-        pieces = Pieces(*_divide(network, settings, size, dense), last)
-        if not _agree(pieces, images, expected, outputs):
-            raise InputError(
-                f"{settings.key}: it must return the `outputs` channels of its last layer, {name}, "
-                "at most resized or after log_softmax. A submodule named encoder or backbone must "
-                "be called once on the images as they come, and nothing else may read them."
-            )
+        pieces = Pieces(*_divide(network, inner, settings, size, dense), last)
+        found = _prediction(pieces, images)
+    if inner and not found.isfinite().all():
+        raise InputError(f"{settings.key}: more than its {inner} reads the images. {RENAME}")
+    if not _agree(found, expected, outputs):
+        raise InputError(
+            f"{settings.key}: it must return the `outputs` channels of its last layer, {name}, "
+            "at most resized or after log_softmax. Remove whatever else follows that layer."
+        )
     return pieces
 
 
@@ -82,25 +96,40 @@ class UsersDecoder(nn.Module):
             maps = [features[self._order.index(index)] for index in range(len(features))]
             self._slot[0].output = filled(self._form, maps)
             size = (side * self._stride for side in x.shape[2:])
-            x = self.rest(x.new_zeros(()).expand(len(x), 3, *size))
+            x = self.rest(x.new_full((), torch.nan).expand(len(x), 3, *size))  # only for its shape
             self._slot[0].output = None
         scale, shift = embedding[..., None, None].chunk(2, dim=1)
         return torch.addcmul(shift, x, 1 + scale)
 
 
 def _divide(
-    network: nn.Module, settings: ModelSettings, size: tuple[int, int], dense: bool
+    network: nn.Module, found: str, settings: ModelSettings, size: tuple[int, int], dense: bool
 ) -> tuple[Encoder, UsersDecoder | None]:
-    names = (name for name, _ in network.named_modules())
-    found = min((n for n in names if n.rpartition(".")[2] in ENCODER_NAMES), key=len, default=None)
     body, slot = _Body(network), _Slot()
-    if not (dense and found):
+    if not found:
         encoder = UsersEncoder(body, settings, size, dense)
         return encoder, UsersDecoder(None, slot, encoder, encoder.channels[-1]) if dense else None
     width = body(probe_images(size, dense)).shape[1]
     encoder = UsersEncoder(network.get_submodule(found), settings, size, dense)
     network.set_submodule(found, slot)
     return encoder, UsersDecoder(body, slot, encoder, width)
+
+
+def _encoder_name(network: nn.Module, images: Tensor, settings: ModelSettings) -> str:
+    """Empty if it has no such submodule."""
+    names = (n for n, _ in network.named_modules() if n.rpartition(".")[2] in ENCODER_NAMES)
+    if not (name := min(names, key=len, default="")):
+        return ""
+    calls: list[tuple] = []
+    with network.get_submodule(name).register_forward_pre_hook(
+        lambda _, given: calls.append(given)
+    ):
+        network(images)
+    if [len(given) for given in calls] != [1] or not images.equal(calls[0][0]):
+        raise InputError(
+            f"{settings.key}: it must call its {name} once, on the images as they come. {RENAME}"
+        )
+    return name
 
 
 def _last_layer(network: nn.Module, images: Tensor) -> str:
@@ -115,18 +144,24 @@ def _last_layer(network: nn.Module, images: Tensor) -> str:
     return called[-1]
 
 
-def _agree(pieces: Pieces, images: Tensor, expected: Any, outputs: int) -> bool:
-    (_, decoder, last), features = pieces, pieces.encoder(images)
+def _prediction(pieces: Pieces, images: Tensor) -> Tensor:
+    features = pieces.encoder(images)
+    if pieces.decoder is None:
+        return pieces.last(features[-1].flatten(1))
+    return pieces.last(pieces.decoder(features, pieces.decoder.embed(None)))
+
+
+def _agree(found: Tensor, expected: Any, outputs: int) -> bool:
     expected = expected.get("out") if isinstance(expected, Mapping) else listed(expected)[0]
-    if decoder is None:
-        found = last(features[-1].flatten(1))
-    else:
-        found = last(decoder(features, decoder.embed(None)))
-    if not isinstance(expected, Tensor) or not found.shape[1] == expected.shape[1] == outputs:
+    if not isinstance(expected, Tensor) or expected.ndim != found.ndim:
         return False
-    found = resize(found, expected.shape[2:]) if decoder and expected.ndim == 4 else found
-    return found.shape == expected.shape and any(
-        (own - expected).norm() <= 1e-3 * expected.norm() for own in (found, found.log_softmax(1))
+    forms = [found]
+    if found.ndim == 4:
+        forms = [F.interpolate(found, expected.shape[2:], **how) for how in RESIZINGS]
+    return found.shape[1] == expected.shape[1] == outputs and any(
+        (own - expected).norm() <= 1e-3 * expected.norm()
+        for form in forms
+        for own in (form, form.log_softmax(1))
     )
 
 

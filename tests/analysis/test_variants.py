@@ -104,3 +104,8 @@ def test_unfinished_runs_are_listed_and_enter_no_mean(made_up):
     )
     assert list(analysis.unfinished(results)["status"]) == ["failed", "stopped"]
     assert analysis.by_task(results)[["mean", "seeds"]].values.tolist() == [[60, 1]]
+
+
+def test_a_run_from_before_the_decoders_settings_had_the_papers_decoder(made_up):
+    results = made_up({}, {"set": {"model.decoder_norm": "layer"}})
+    assert names(results) == [f"fedtap model.decoder_norm={norm}" for norm in ("instance", "layer")]

@@ -246,10 +246,14 @@ def test_lists_name_ids_or_paths(root, write, pairs, line):
         ("images/a.png m/b.png", "pairs a with m/b.png"),
         ("a 2", "has the line `a 2`"),
         ("c", "c.dcm exists"),
+        ("old/images/a.png", "no photo that fits images/"),
+        ("images/a.png old/m/a.png", "old/m/a.png fits no label's `path`"),
+        ("images/a.png mended/a.png", "mended/a.png fits no label's `path`"),
     ],
 )
 def test_a_wrong_line_is_named(root, write, pairs, line, message):
     pairs("ab")
+    pairs("a", "old/images/{}.png", "old/m/{}.png")
     write("images/c.dcm", b"")
     write("train.txt", line)
     write("val.txt", "b")

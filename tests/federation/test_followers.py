@@ -42,7 +42,8 @@ class Foreseeing(Late):
 
 class Careless(Late):
     def merge(self, round, part, uploads):
-        return next(iter(uploads.values()))[part].mul_(0.5).clone()
+        update = next(iter(uploads.values()))[part]
+        return self.state.setdefault(f"mean {part}", update).mul_(0.5).add_(update).clone()
 """
 JOINS = "tasks.normals=[[{},5]]".format
 DRAWN = "clients_per_task=3 clients_per_round=3"
@@ -53,7 +54,7 @@ CASES = {
     "clients": ("Late", "", {"method.pull=1": 2, "method.pull=1 method.server_from=8": 2}),
     "all keys read": ("Dumping", "", {"method.pull=1": 0, "method.server_from=8": 0}),
     "timeline read": ("Foreseeing", JOINS(4), {JOINS(3): 0}),
-    "uploads changed": ("Careless", "", {"method.server_from=8": 5, "method.server_from=7": 0}),
+    "uploads changed": ("Careless", "", {"method.server_from=8": 5, "method.server_from=7": 5}),
     "join": ("fedtap", JOINS(5), {JOINS(3): 2, JOINS(4): 3, f"{JOINS(5)} method.M=11": 5}),
     "drift": ("fedhca2", "", {"drift.appearance.start=4": 3, "drift.classes.start=2": 1}),
     "drawn": (f"Late {DRAWN}", "", {"method.server_from=8": 5, "method.server_from=3": 2}),

@@ -12,10 +12,13 @@ from fedtap.commands.display import Display
 from fedtap.commands.preview import preview
 from fedtap.config.layers import load_scenario
 from fedtap.errors import InputError
+from fedtap.federation.central import CentralExecutor
+from fedtap.federation.jobs import GetModel, Train
 from fedtap.federation.planner import Planner
 from fedtap.methods import METHODS
 from fedtap.models.flat import FlatWeights
 from fedtap.models.initial import initial_classifier, initial_network
+from fedtap.models.learner import Predictor
 from fedtap.models.network import seeded
 from fedtap.models.settings import ModelSettings
 
@@ -69,6 +72,40 @@ class Squashed(UNet):
 class Rescaling(UNet):
     def forward(self, x):
         return super().forward(2 * x)
+
+class Peeking(UNet):
+    def body(self, x):
+        return super().body(x) + 0 * x.mean()
+
+class Nearest(UNet):
+    def forward(self, x):
+        return F.interpolate(self.last(self.body(x)), scale_factor=2)
+
+class Normed(UNet):
+    def __init__(self, outputs):
+        super().__init__(outputs)
+        self.join = nn.Sequential(self.join, nn.BatchNorm2d(5))
+
+class Listed(UNet):
+    def __init__(self, outputs):
+        super().__init__(outputs)
+        self.encoder = nn.ModuleList([nn.Conv2d(3, 5, 2, 2)])
+
+    def body(self, x):
+        return self.encoder[0](x)
+
+class Fixed(UNet):
+    def __init__(self, outputs):
+        super().__init__(outputs)
+        self.encoder.requires_grad_(False)
+
+class Shape(nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+
+    def forward(self, x):
+        assert x.shape[2:] == (64, 16)
+        return x.mean((2, 3))
 
 class TwoLayers(nn.Sequential):
     def __init__(self, outputs):
@@ -142,6 +179,32 @@ def test_a_network_in_parts_is_the_network_as_written(name):
     assert sizes == dict(zip(("encoder", "decoder", "head"), expected, strict=True))
 
 
+def test_any_resizing_may_follow_the_last_layer():
+    network = initial_network(ModelSettings(name="nets.py:Nearest"), (32, 32), 0, 0, 1, 3)
+    assert network(torch.randn(2, 3, 32, 32)).prediction.shape == (2, 3, 32, 32)
+
+
+def test_a_frozen_encoder_of_vectors_gets_the_images_undistorted():
+    settings = ModelSettings(name="nets.py:Shape", frozen=True)
+    network = initial_classifier(settings, (64, 16), 0, 5)
+    assert network(torch.randn(2, 3, 64, 16)).prediction.shape == (2, 5)
+
+
+def test_central_averages_the_statistics_of_a_decoder_over_its_tasks_clients(tiny):
+    settings = ["model.name=nets.py:Normed", "method.name=central", "train.samples_per_round=4"]
+    problem = Planner().problem(
+        load_scenario(tiny, [*settings, "clients_per_task=2", "tasks={sal: active}"])
+    )
+    means, central = [], CentralExecutor(problem, "cpu")
+    for member in problem.members:
+        predictor = Predictor(problem.network("sal").train(), problem.tasks["sal"], False)
+        predictor.loss(next(problem.loader(member, 1, predictor).batches()))
+        means.append(predictor.network.decoder.rest.network.join[1].running_mean)
+    central.run(1, {id: Train((id,)) for id in (0, 1)})
+    found = central.run(1, {0: GetModel()})[0]["decoder.rest.network.join.1.running_mean"]
+    torch.testing.assert_close(found, (means[0] + means[1]) / 2)
+
+
 def test_tasks_share_all_of_a_whole_network_but_its_head():
     settings = ModelSettings(name="nets.py:UNet")
     one, other = (FlatWeights(initial_network(settings, (32, 32), 0, t, 2, 1 + t)) for t in (0, 1))
@@ -192,6 +255,9 @@ def test_plan_names_it(tiny, capsys):
         ("model.name=nets.py", "name a class"),
         ("model.name=nets.py:Squashed", "at most resized or after log_softmax"),
         ("model.name=nets.py:Rescaling", "on the images as they come"),
+        ("model.name=nets.py:Peeking", "more than its encoder reads the images"),
+        ("model.name=nets.py:Listed", "must call its encoder once.*another name"),
+        ("model.name=nets.py:Fixed", "its encoder has nothing to train"),
         ("model.name=nets.py:TwoLayers", "more than its last layer depends on `outputs`"),
         ("model.name=nets.py:Digits", "must be an nn.Conv2d.* linear, a Linear"),
         ("model.name=nets.py:Tokens", r"it returns \[\(2, 4, 256\)\]"),
