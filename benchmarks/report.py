@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 import fedtap
 from fedtap.results.schema import SCHEMAS
+from fedtap.results.tables import as_file
 
 SEEDS = 4
 SMALL_DATA = [
@@ -56,7 +57,7 @@ def make_up(out: Path, count: int) -> None:
         for name, table in tables.items():
             (out / name).mkdir(exist_ok=True)
             copy = table.set_column(0, "run_id", pa.repeat(f"{index:016x}", len(table)))
-            pq.write_table(copy, out / name / f"{index:016x}.parquet", compression="zstd")
+            (out / name / f"{index:016x}.parquet").write_bytes(as_file(copy))
     print(", ".join(f"{count * len(table):,} rows of {name}" for name, table in tables.items()))
 
 
@@ -71,7 +72,8 @@ def main() -> None:
         start = time.perf_counter()
         subprocess.run([sys.executable, "-m", "fedtap", "report", out], check=True)
         seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(f"{seconds:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU")
+        print(f"{seconds:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU", end=", ")
+        print(f"{usage.ru_maxrss / 1e6:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Finds a method, task or data set by name, importing only the one that is asked for."""
 
 from dataclasses import dataclass
+from functools import cache
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Generic, TypeVar
@@ -11,6 +12,7 @@ from fedtap.provenance.settings import is_plugin, split_plugin
 from fedtap.settings import Settings
 
 T = TypeVar("T")
+_bundled_class = cache(resolve_name)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Registry(Generic[T]):
 
     def forms(self, name: str) -> list[type[T]]:
         if name in self.bundled:
-            return list(map(resolve_name, self.bundled[name].split(" or ")))
+            return list(map(_bundled_class, self.bundled[name].split(" or ")))
         return [self._plugin(name)]
 
     def __getitem__(self, name: str) -> type[T]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
 
@@ -105,10 +106,19 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
-        annotation = cls.model_fields[str(info.field_name)].annotation
-        if isinstance(value, bool) and annotation not in (bool, bool | None, Any):
+        key = str(info.field_name)
+        if isinstance(value, bool) and cls.model_fields[key].annotation not in (
+            bool,
+            bool | None,
+            Any,
+        ):
             return f"{value}".lower()  # as text, it fails wherever a number or a group is due
-        return _with_absolute_paths(value) if _holds_paths(annotation) else value
+        return _with_absolute_paths(value) if _field_holds_paths(cls, key) else value
+
+
+@cache
+def _field_holds_paths(group: type[BaseModel], key: str) -> bool:
+    return _holds_paths(group.model_fields[key].annotation)
 
 
 def _holds_paths(annotation: Any) -> bool:

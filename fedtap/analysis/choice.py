@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 
 from fedtap.analysis.intervals import over_seeds
+from fedtap.analysis.once import once
 from fedtap.analysis.variants import finished, unfinished
 from fedtap.errors import InputError, suggest
 from fedtap.provenance import short_name
 from fedtap.results.load import Results
 
 
+@once
 def ranking(results: Results) -> pd.DataFrame:
     """A row per variant, the best on the hold-out first.
 

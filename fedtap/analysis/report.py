@@ -9,12 +9,14 @@ from fedtap.analysis.effects import sensitivity
 from fedtap.analysis.export import to_csv, to_latex, to_markdown, to_text
 from fedtap.analysis.figures import render
 from fedtap.analysis.findings import cautions, findings
+from fedtap.analysis.once import remembering
 from fedtap.analysis.tables import differences
 from fedtap.results.load import Results
 
 PAGE = "index.html"
 
 
+@remembering()
 def report_files(results: Results) -> dict[str, bytes]:
     """The content of each file by its path, the page last."""
     comparisons = differences(results), sensitivity(results)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedtap.analysis.choice import leaders, references
 from fedtap.analysis.intervals import holm, over_seeds, p_values
+from fedtap.analysis.once import once
 from fedtap.analysis.variants import finished, is_staged
 from fedtap.provenance import short_name
 from fedtap.results.load import Results, worst_tenth
@@ -126,6 +127,7 @@ def edge_thresholds(runs: pd.DataFrame) -> pd.Series:
     return pd.Series(counts, runs["run_id"], dtype=int)
 
 
+@once
 def _final(results: Results) -> pd.DataFrame:
     runs, rows = finished(results), results.metrics[results.metrics["final"]]
     dense = runs.loc[~is_staged(runs), "run_id"]

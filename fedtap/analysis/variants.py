@@ -13,6 +13,7 @@ from itertools import count
 import pandas as pd
 
 from fedtap.analysis.current import what_changed
+from fedtap.analysis.once import once
 from fedtap.config.scenario import Scenario
 from fedtap.config.tree import within
 from fedtap.optimisers.settings import TrainSettings
@@ -102,12 +103,14 @@ def distinctly(numbers: Collection[float]) -> list[str]:
     return texts
 
 
+@once
 def _finished(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
     runs, keys = _described(results)
     runs = runs.query("changed == '' and status == 'done'").sort_values(["order", "seed"])
     return runs.drop(columns=["order", "changed"]).reset_index(drop=True), keys.loc[runs.index]
 
 
+@once
 def _described(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
     runs = results.runs.sort_values(["requested", "finished"], ignore_index=True)
     identities = runs.reindex(columns=_IDENTITY).astype(object).fillna("").to_numpy()

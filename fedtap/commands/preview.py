@@ -1,8 +1,10 @@
 """`fedtap plan`: what a run or a sweep would do. It decodes no image."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from itertools import groupby
+from typing import Any
 
 from rich.table import Table
 
@@ -38,7 +40,7 @@ def preview(name: str, overrides: list[str], address: str | None, display: Displ
             raise
         subject = load(name, [f"data.root={NO_ROOT}", *overrides])
     scenarios = subject.examples if isinstance(subject, Space) else [subject]
-    planner = Planner()
+    planner, latest = Planner(), list[Any]()
 
     def problem(scenario: Scenario) -> Problem:
         return problem_of(scenario, ("0", "1") if _lacks_data(scenario) else ())
@@ -48,7 +50,10 @@ def preview(name: str, overrides: list[str], address: str | None, display: Displ
         return planner.try_out(problem(untrained))
 
     def sketch(scenario: Scenario) -> Plan:
-        return planner.outline(problem(scenario), profile(scenario))
+        """A point's seeds come in a row, and differ in nothing that is shown."""
+        if not (latest and latest[0] == scenario.model_copy(update={"seed": latest[0].seed})):
+            latest[:] = scenario, planner.outline(problem(scenario), profile(scenario))
+        return replace(latest[1], config=latest[1].config | {"seed": scenario.seed})
 
     plans, samples = list(map(sketch, scenarios)), list(map(_samples, scenarios))
     first = scenarios[0]

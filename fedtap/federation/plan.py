@@ -2,7 +2,6 @@
 
 import math
 import sys
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -65,10 +64,10 @@ class Plan:
 
     def on(self, device: Device) -> "Plan":
         """The plan for this hardware, with its precision resolved."""
-        config = deepcopy(self.config)
-        if config["train"]["precision"] == "auto":
-            config["train"]["precision"] = "bfloat16" if device.bfloat16 else "float32"
-        return replace(self, config=config, device=device.type)
+        train = self.config["train"]
+        if train["precision"] == "auto":
+            train = train | {"precision": "bfloat16" if device.bfloat16 else "float32"}
+        return replace(self, config=self.config | {"train": train}, device=device.type)
 
     @property
     def clients(self) -> int:

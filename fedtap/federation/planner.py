@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache as cache_calls
 from pathlib import Path
 
 import torch
@@ -41,7 +41,8 @@ class Planner:
         self._fields: dict[Dataset, Ingredients] = {}
         self._profiles: dict[str, Profile] = {}
         self._class_names: dict[str, Sequence[str]] = {}
-        self._content = lru_cache(None)(files.content)
+        self._content, self._describe = cache_calls(files.content), cache_calls(describe)
+        self._fingerprint = cache_calls(code_fingerprint)
 
     def plan(self, scenario: Scenario) -> Plan:
         problem = self.problem(scenario)
@@ -62,7 +63,9 @@ class Planner:
         name, data = scenario.data.name, repr(scenario.data)
         problem = problem_of(scenario, self._class_names.get(data, ()))
         self._class_names[data] = problem.class_names
-        key = repr((scenario.data, problem.fields, code_fingerprint(CORE, [(name, SOURCES[name])])))
+        key = repr(
+            (scenario.data, problem.fields, self._fingerprint(CORE, ((name, SOURCES[name]),)))
+        )
         if key not in self._datasets:
             self._datasets[key] = cache.prepare(scenario.source, problem.fields, self._caching)
         problem.dataset = self._datasets[key]
@@ -94,7 +97,7 @@ class Planner:
         of_tasks = [task.options for task in problem.tasks.values()]
         paths = files.named_paths([scenario.method, scenario.model.options, of_tasks])
         named, downloads = {path: self._content(path) for path in paths}, method.downloads()
-        code = describe(CORE, used)
+        code = self._describe(CORE, tuple(used))
         inputs: dict[Path | str, str] = dict([*(code.opened | named).items(), *downloads.items()])
         ingredients = (
             code.ingredients

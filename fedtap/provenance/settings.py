@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from copy import deepcopy
 from functools import cache
 from pathlib import PurePath
 from typing import Any, get_args
@@ -15,7 +14,7 @@ Config = dict[str, Any]
 
 def result_settings(config: Config) -> Config:
     """A copy without the keys that only name or place a run, and with plug-ins' short names."""
-    config = deepcopy(config)
+    config = json.loads(json.dumps(config))  # several times as fast as a deep copy
     for *groups, key in placement_keys():
         group = config
         for name in groups:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -124,4 +125,4 @@ def _standing(run: dict[str, pa.Table]) -> tuple[bool, int]:
 
 def worst_tenth(scores: pd.Series) -> float:
     """The mean of the lowest tenth of some clients' scores, with their number rounded up."""
-    return scores.nsmallest(-(-len(scores) // 10)).mean()
+    return np.sort(scores.to_numpy())[: -(-len(scores) // 10)].mean()

@@ -18,7 +18,8 @@ Row = dict[str, Any]
 EMPTY = "schema"
 """A file without rows, so that a table can be read before its first run ends."""
 DETAILS = [table for table in SCHEMAS if table != "runs"]
-NO_ROWS = {table: schema.empty_table() for table, schema in SCHEMAS.items()}
+NO_ROWS = {table: pa.Table.from_batches([], schema) for table, schema in SCHEMAS.items()}
+"""`Schema.empty_table` would import pandas into every actor."""
 
 
 def create_tables(store: Store) -> None:
@@ -141,7 +142,11 @@ def _read(store: Store, table: str, name: str, wanted: bool = True) -> pa.Table:
 
 def _write(store: Store, table: str, name: str, rows: Sequence[Row]) -> None:
     content = pa.Table.from_pylist([row | {"run_id": name} for row in rows], SCHEMAS[table])
+    store.write(_file(table, name), as_file(content))
+
+
+def as_file(content: pa.Table) -> bytes:
     with pq.ParquetWriter(buffer := BytesIO(), content.schema, compression="zstd") as writer:
         writer.write_table(content)
         writer.add_key_value_metadata({"checksum": BLANK})
-    store.write(_file(table, name), sealed(buffer.getvalue()))
+    return sealed(buffer.getvalue())

@@ -84,9 +84,8 @@ class Search:
         self.rows[row["run_id"]] = row
 
     def candidate(self, point: Point) -> Candidate:
-        scenarios = [self.space.scenario(point, seed) for seed in self.space.settings.seeds]
+        used, scenarios = self.space.seeded(point)
         plans = [self._planner(scenario).on(self._device) for scenario in scenarios]
-        used = self.space.acting(point)
         return Candidate(used, tuple(replace(plan, point=used) for plan in plans))
 
     def add(self, candidate: Candidate) -> bool:

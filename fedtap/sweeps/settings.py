@@ -58,7 +58,7 @@ class SpaceSettings(Settings):
     search: Literal["grid", "one-at-a-time", "random", "optuna"] = "grid"
     samples: PositiveInt | None = None
     """Points that `random` and `optuna` try."""
-    seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
+    seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = Field(default=(0,), min_length=1)
     set: dict[str, Any] = Field(default_factory=dict)
     space: dict[str, Axis] = Field(default_factory=dict)
     cases: list[dict[str, Axis]] = Field(default_factory=list)

@@ -42,13 +42,17 @@ class Space:
         self._check_keys_act()
         self._check_comparable()
 
-    def scenario(self, point: Point, seed: int | None = None) -> Scenario:
-        return self._resolve(point, seed).scenario
+    def scenario(self, point: Point) -> Scenario:
+        return self._resolve(point).scenario
 
-    def acting(self, point: Point) -> Point:
-        """Without the keys that are idle there, or that only another method or data set has."""
-        resolved = self._resolve(point)
-        return {key: value for key, value in point.items() if not _why_idle(resolved, key)}
+    def seeded(self, point: Point) -> tuple[Point, list[Scenario]]:
+        """The point's scenario with each seed, and those of its keys that act there.
+
+        The others are idle, or only another method or data set has them.
+        """
+        resolved, seeds = self._resolve(point), self.settings.seeds
+        acting = {key: value for key, value in point.items() if not _why_idle(resolved, key)}
+        return acting, [resolved.scenario.model_copy(update={"seed": seed}) for seed in seeds]
 
     def points(self) -> Iterator[Point]:
         """All of them, except under Optuna, which chooses as it goes."""
@@ -77,12 +81,11 @@ class Space:
             return {}
         return {key: _ends(axis)[0] for key, axis in self.settings.space.items()}
 
-    def _stack(self, point: Point, seed: int | None = None) -> list[layers.Layer]:
-        seed = self.settings.seeds[0] if seed is None else seed
-        return [*self._layers, layers.flatten(point) | {"seed": seed}]
+    def _stack(self, point: Point) -> list[layers.Layer]:
+        return [*self._layers, layers.flatten(point) | {"seed": self.settings.seeds[0]}]
 
-    def _resolve(self, point: Point, seed: int | None = None) -> Resolved:
-        return layers.resolve(self._stack(point, seed), self._rivals)
+    def _resolve(self, point: Point) -> Resolved:
+        return layers.resolve(self._stack(point), self._rivals)
 
     def _corners(self) -> Iterator[Point]:
         """Every value of every key, with each of the methods."""
