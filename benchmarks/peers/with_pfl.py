@@ -60,12 +60,12 @@ class Averaging(FederatedAveraging, TrainingProcessCallback):
             return None, Metrics()  # so that pfl averages nothing
         return model.get_model_difference(initial_model_state), Metrics()
 
-    def process_aggregated_statistics(
-        self, context: Any, metrics: Any, model: Any, total: Any
-    ) -> Any:
+    def process_aggregated_statistics_from_all_contexts(
+        self, pairs: Any, metrics: Metrics, model: PyTorchModel
+    ) -> tuple[PyTorchModel, Metrics]:
         if self._served:
             return model, Metrics()
-        return super().process_aggregated_statistics(context, metrics, model, total)
+        return super().process_aggregated_statistics_from_all_contexts(pairs, metrics, model)
 
     def after_central_iteration(
         self, aggregate_metrics: Metrics, model: PyTorchModel, *, central_iteration: int

@@ -5,12 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from fedtap.errors import InputError
 from fedtap.federation.plan import Device, Plan
-from fedtap.members import Member
-from fedtap.schedule import Schedule
 
 PROCESS_BYTES = 0.5e9
 """Python with torch on the host; about the same again for a CUDA context."""
@@ -121,29 +117,6 @@ def most_followers(plans: Sequence[Plan], hardware: Hardware, placement: Placeme
     copies = 5 * largest.participants * weights  # of the clients before a round, and its tape
     each = (largest.participants + 2) * weights + SMALLEST_SERVER_BYTES
     return max(0, int((host - used - copies) / 2 / each))
-
-
-def homes(schedule: Schedule, actors: int) -> list[int]:
-    """Each client's actor. All its tasks live in the same one."""
-    if schedule.is_sampled:
-        return [member.client % actors for member in schedule.members]
-    chosen = spread([m for m in schedule.members if m.id == m.client], actors)
-    return [chosen[member.client] for member in schedule.members]
-
-
-def spread(members: Sequence[Member], actors: int) -> dict[int, int]:
-    """Each client's actor, chosen so that in few rounds does one actor keep the others waiting."""
-    load = np.zeros((actors, 1 + max(member.last for member in members)), int)
-    room, chosen = np.full(actors, math.ceil(len(members) / actors)), {}
-    for id, rounds in sorted(((m.id, m.present) for m in members), key=lambda own: -len(own[1])):
-        busy = load[:, rounds]
-        lengthened = (busy == busy.max(0)).sum(1)
-        # The last key decides first. On a tie the fullest actor wins, which leaves others free.
-        home = int(np.lexsort((-load.sum(1), busy.sum(1), lengthened, room == 0))[0])
-        chosen[id] = home
-        load[home, rounds] += 1
-        room[home] -= 1
-    return chosen
 
 
 def _options(

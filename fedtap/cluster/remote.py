@@ -14,12 +14,12 @@ from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, Ray
 from torch import Tensor
 
 from fedtap.cluster import loans
+from fedtap.cluster.homes import Homes
 from fedtap.cluster.loans import Borrower, Lender, Loan
-from fedtap.cluster.placement import homes
 from fedtap.cluster.workers import Handle
 from fedtap.errors import ClientsLost, RunError
 from fedtap.federation.executor import Answer
-from fedtap.federation.jobs import Job, ReadUpdate, Train
+from fedtap.federation.jobs import Job, Park, ReadUpdate, Train
 from fedtap.federation.plan import Plan
 from fedtap.federation.run import local_executor
 from fedtap.federation.tree import map_leaves
@@ -37,16 +37,16 @@ warnings.filterwarnings("ignore", "The given NumPy array is not writable", modul
 class RayExecutor:
     def __init__(self, actors: Sequence[Handle], plan: Plan) -> None:
         self._actors = actors[:1] if plan.pooled else actors
-        self._homes = homes(Schedule(plan.scenario()), len(self._actors))
+        self._homes = Homes(Schedule(plan.scenario()), len(self._actors))
         self._clients_per_call = max(1, CALL_WEIGHTS // plan.footprint.weights)
         self._borrower = Borrower()
         samples = _gather([actor.reset.remote(plan) for actor in self._actors])
         self._is_near = [bool(loan and self._borrower.reaches(loan)) for loan in samples]
 
     def run(self, round: int, jobs: Mapping[int, Job[Answer]]) -> dict[int, Answer]:
-        queues = defaultdict(list)
+        queues, homes = defaultdict(list), self._homes.of(jobs, round)
         for client, job in map_leaves(partial(_outbound, {}), dict(jobs)).items():
-            queues[self._homes[client]].append((client, job))
+            queues[homes[client]].append((client, job))
         size = max(1, len(jobs))
         if Train in map(type, jobs.values()):
             size = self._clients_per_call
@@ -60,6 +60,9 @@ class RayExecutor:
             if first < len(queue)
         ]
         answers = {client: answer for share in _gather(calls) for client, answer in share.items()}
+        for client, job in jobs.items():
+            if isinstance(job, Park) and answers[client]:
+                self._homes.vacate(client)
         return {client: map_leaves(self._arrived, answers[client]) for client in jobs}
 
     def _arrived(self, leaf: Any) -> Any:

@@ -54,6 +54,8 @@ class Dispatch:
     shares: dict[str, float] = field(default_factory=dict)
     losses: dict[str, Losses] = field(default_factory=dict)
     refused: set[str] = field(default_factory=set)
+    forked: set[str] = field(default_factory=set)
+    """The runs that resume only because they have parted from another."""
     trouble: str = ""
     most_followers: int = 0
     shared_rounds: int = 0
@@ -83,10 +85,12 @@ class Dispatch:
         for id, reason in result.get("parted", ()):
             if id in following:
                 self.search.branch_off(following.pop(id), reason)
+                self.forked.add(id)
         self.shares[trial] = result["share"]
         if result.get("refused"):
             self.refused.add(trial)
-        self.watch(self._unfinished, result["note"])
+        is_fork = self.running[trial].run_id in self.forked and "resuming" in result["note"]
+        self.watch(self._unfinished, "" if is_fork else result["note"])
 
     def end(self, trial: str, result: dict[str, Any] | None) -> None:
         if result:

@@ -172,6 +172,8 @@ class Park(NamedTuple):
     restored: tuple[str, ...] = ()
     """The names of what it will then download."""
 
-    def run(self, store: ClientStore, id: int, round: int) -> None:
-        is_stateless = self.restored and store.has_only(id, self.restored)
+    def run(self, store: ClientStore, id: int, round: int) -> bool:
+        """Whether it was dropped."""
+        is_stateless = bool(self.restored) and store.has_only(id, self.restored)
         store.park(id, None if is_stateless else store.lasting(id))
+        return is_stateless

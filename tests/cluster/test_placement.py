@@ -5,11 +5,13 @@ from dataclasses import replace
 import pytest
 
 from fedtap import InputError
-from fedtap.cluster.placement import Hardware, Node, Placement, place, spread
+from fedtap.cluster.homes import Homes, spread
+from fedtap.cluster.placement import Hardware, Node, Placement, place
 from fedtap.config.layers import load_scenario
 from fedtap.federation.plan import Device, Footprint
 from fedtap.federation.planner import Planner
 from fedtap.members import members
+from fedtap.schedule import Schedule
 
 PLANNER = Planner()
 GB = 10**9
@@ -77,3 +79,15 @@ def test_actors_stay_evenly_loaded_as_tasks_come_and_go(clients_per_task, actors
     for round in range(1, 51):
         load = Counter(homes[client.id] for client in clients if round in client.present)
         assert max(load.values()) == math.ceil(load.total() / actors)
+
+
+def test_drawn_clients_fill_the_actors_evenly_and_stay_until_they_are_dropped():
+    settings = {"tasks": {"sal": "active"}, "clients_per_task": 40, "clients_per_round": 12}
+    schedule = Schedule(load_scenario("quick", settings))
+    dropped, kept, known = Homes(schedule, 3), Homes(schedule, 3), {}
+    for round in range(1, 11):
+        ids = [member.id for member in schedule.participants(round)]
+        assert list(Counter(dropped.of(ids, round).values()).values()) == [4, 4, 4]
+        for id, home in kept.of(ids, round).items():
+            assert known.setdefault(id, home) == home
+            dropped.vacate(id)
