@@ -1,9 +1,11 @@
-"""One run, from start to end, through each interface: python benchmarks/interfaces.py
+"""One run, from start to end, through each interface: python benchmarks/interfaces.py [WORK]...
 
+Each WORK is a scenario with its overrides, in quotes. The default is a short and a whole `quick`.
 The job goes to a Ray cluster that is already running on this machine, on loopback.
 """
 
 import os
+import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -16,22 +18,26 @@ from time import perf_counter
 from ray.cluster_utils import Cluster
 
 from fedtap.cluster import start
+from fedtap.config.layers import load_scenario
 from fedtap.data import cache
+from fedtap.federation.planner import Planner
 
-WORK = {"one round": ["rounds=1", "tasks={semseg: active}"], "quick": []}
-COMMAND = [sys.executable, "-m", "fedtap", "run", "quick"]
-PYTHON = "import sys, fedtap; fedtap.run('quick', sys.argv[1:-2], out=sys.argv[-1])"
+WORK = sys.argv[1:] or ["quick rounds=1 'tasks={semseg: active}'", "quick"]
+COMMAND = [sys.executable, "-m", "fedtap", "run"]
+PYTHON = "import sys, fedtap; fedtap.run(sys.argv[1], sys.argv[2:-2], out=sys.argv[-1])"
 
 
-def seconds(program: list[str], settings: list[str]) -> float:
+def seconds(program: list[str], work: str) -> float:
     with TemporaryDirectory() as out:
         began = perf_counter()
-        subprocess.run([*program, *settings, "--out", out], capture_output=True, check=True)
+        subprocess.run(
+            [*program, *shlex.split(work), "--out", out], capture_output=True, check=True
+        )
         return perf_counter() - began
 
 
-def show(interface: str, program: list[str]) -> None:
-    figures = (f"{work}: {seconds(program, settings):.1f} s" for work, settings in WORK.items())
+def show(interface: str, program: list[str], more: str = "") -> None:
+    figures = (f"{seconds(program, f'{work} {more}'):.1f} s" for work in WORK)
     print(f"{interface:<16}{', '.join(figures)}", flush=True)
 
 
@@ -51,10 +57,12 @@ def job_server() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    seconds([*COMMAND, "execution.mode=inline"], WORK["one round"])  # fills the data's cache
+    for work in WORK:
+        name, *overrides = shlex.split(work)
+        Planner().problem(load_scenario(name, overrides))  # fills the data's cache
     show("command", COMMAND)
     show("Python", [sys.executable, "-c", PYTHON])
-    show("command, inline", [*COMMAND, "execution.mode=inline"])
+    show("command, inline", COMMAND, "execution.mode=inline")
     with job_server() as address:
         ray = str(Path(sys.executable).with_name("ray"))
         show("job", [ray, "job", "submit", "--address", address, "--", *COMMAND])

@@ -23,6 +23,7 @@ from fedtap.federation.jobs import Job, Park, ReadUpdate, Train
 from fedtap.federation.plan import Plan
 from fedtap.federation.run import local_executor
 from fedtap.federation.tree import map_leaves
+from fedtap.garbage import return_freed_memory
 from fedtap.methods.compression import nbytes
 from fedtap.schedule import Schedule
 
@@ -86,8 +87,9 @@ class ActorEnd:
 
     def run(self, round: int, jobs: dict[int, Job], lends: bool) -> dict[int, Any]:
         for id, job in jobs.items() if lends else ():
-            if isinstance(job, Train) and job.leaves_updates:
-                self._executor.store.relocate(id, self._lender.lendable)
+            is_left = isinstance(job, Train) and job.leaves_updates
+            if is_left and self._executor.store.relocate(id, self._lender.lendable):
+                return_freed_memory()
         answers = self._executor.run(round, map_leaves(_inbound, jobs))
         for id, job in jobs.items():
             if isinstance(job, ReadUpdate):

@@ -63,11 +63,17 @@ class ClientStore:
             return map_leaves(torch.Tensor.cpu, self.states[id].lasting())
         return self._parked.get(id)
 
-    def relocate(self, id: int, move: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        """Between two rounds, put the weights that a client exchanges into other memory."""
-        if state := self.states.get(id):
-            own = state.learners[self._method.tracks[0]]
-            own["weights"] = move(own["weights"])
+    def relocate(self, id: int, move: Callable[[torch.Tensor], torch.Tensor]) -> bool:
+        """Between rounds, put the weights that a client exchanges where `move` has them.
+
+        Returns whether they have moved.
+        """
+        if not (state := self.states.get(id)):
+            return False
+        own = state.learners[self._method.tracks[0]]
+        before = own["weights"].data_ptr()
+        own["weights"] = move(own["weights"])
+        return own["weights"].data_ptr() != before
 
     def park(self, id: int, lasting: list[Any] | None) -> None:
         self.states.pop(id, None)
