@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from torch import Tensor
 
-from fedtap.federation.executor import Executor, LocalExecutor
+from fedtap.federation.executor import Executor, shares_memory
 from fedtap.federation.jobs import ReadUpdate, Receive, Together, Train
 from fedtap.methods import messages
 from fedtap.methods.base import Method
@@ -30,7 +30,7 @@ class Exchange:
             for part in message.keys() - parts.keys():
                 self._sent.pop((client, part), None)
             self._sent |= {(client, p): (weakref.ref(t), t._version) for p, t in parts.items()}
-            if isinstance(self._executor, LocalExecutor):
+            if shares_memory(self._executor):
                 message = message | {part: copy(tensor) for part, tensor in parts.items()}
             jobs[client] = Receive(message, ends_round)
         self._executor.run(round, jobs)

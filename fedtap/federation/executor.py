@@ -22,7 +22,14 @@ class Executor(Protocol):
         """Do each client's job. The answers come in the same order."""
 
 
+def shares_memory(executor: Executor) -> bool:
+    """Whether its clients get the very tensors of a job, and no copies."""
+    return getattr(executor, "shares_memory", False)
+
+
 class LocalExecutor:
+    shares_memory = True
+
     def __init__(self, problem: Problem, device: str) -> None:
         self._members, self.store = problem.members, ClientStore(problem, torch.device(device))
         self._stacks = stacking.is_stacked(problem)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fedtap.federation.executor import Answer, Executor
+from fedtap.federation.executor import Answer, Executor, shares_memory
 from fedtap.federation.jobs import Job
 from fedtap.federation.tree import copied, map_leaves
 
@@ -29,7 +29,7 @@ class Differs(BaseException):
 
 class Recorder:
     def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+        self._executor, self.shares_memory = executor, shares_memory(executor)
         self.tape: list[Call] | None = None
         """Nothing is recorded while it is None."""
 

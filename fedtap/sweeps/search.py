@@ -1,5 +1,6 @@
 """The state of a sweep: its points, what is known of them, and what runs next."""
 
+from bisect import insort
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -36,6 +37,7 @@ class Search:
         self.impossible: list[str] = []
         """Why points that were drawn could not be run."""
         self._queue: deque[Plan] = deque()
+        self._places: dict[str, int] = {}
         self._branches: dict[str, str] = {}
         """By run id. Runs on one branch have asked the same of their clients so far."""
         for point in space.points():
@@ -61,7 +63,9 @@ class Search:
         return self._queue.popleft() if self.has_next() else None
 
     def put_back(self, plans: Iterable[Plan]) -> None:
-        self._queue.extendleft(plans)
+        """Each gets its old place in the queue."""
+        for plan in plans:
+            insort(self._queue, plan, key=lambda queued: self._places[queued.run_id])
 
     def take_kin(self, leader: Plan, most: int) -> list[Plan]:
         """Takes from the queue the runs that may be able to use the leader's clients."""
@@ -92,6 +96,8 @@ class Search:
         """False if it is there already."""
         if self.candidates.setdefault(candidate.plans[0].run_id, candidate) is not candidate:
             return False
+        for plan in candidate.plans:
+            self._places[plan.run_id] = len(self._places)
         self._queue += [plan for plan in candidate.plans if plan.run_id not in self.rows]
         return True
 

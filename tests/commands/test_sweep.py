@@ -28,7 +28,7 @@ def sweep(fedtap, tiny, tmp_path, monkeypatch):
     """Gives the output, the runs that were made, and the scenario in best.yaml."""
     made = []
 
-    def carry_out(search, store, placement, watch):
+    def carry_out(search, store, placement, watch, most_followers):
         while plan := search.next():
             note_begun(store, plan.run_id, plan.point)
             row = run_row(plan, "done", score=-holdout(plan.config), error=None)

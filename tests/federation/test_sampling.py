@@ -154,9 +154,9 @@ def test_one_global_model_is_scored_once(classes, monkeypatch):
     calls, score = [], Classification.score
     monkeypatch.setattr(Classification, "score", lambda *a: calls.append(a[3]) or score(*a))
     played(classes, "eval.every=0", "clients_per_round=2")
-    assert calls == ["holdout", "test"]
+    assert calls == ["holdout", "test", "test"], "the last is the constant predictor's"
     played(classes, "eval.every=0", "method.name=local")
-    assert len(calls) == 2 + 12
+    assert len(calls) == 3 + 13
 
 
 def test_an_undrawn_client_s_saved_model_is_the_one_that_was_scored(classes, run_tiny, tmp_path):

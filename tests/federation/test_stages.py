@@ -13,7 +13,7 @@ from fedtap.commands.preview import preview
 from fedtap.config.layers import load_scenario
 from fedtap.errors import InputError
 from fedtap.federation.client import Client, Trained
-from fedtap.federation.jobs import Score, Train
+from fedtap.federation.jobs import Score, ScoreConstant, Train
 from fedtap.federation.planner import Planner, problem_of
 from fedtap.federation.round_loop import RoundLoop
 
@@ -103,6 +103,8 @@ def test_retention_by_hand(staged):
     setup = Planner().problem(load_scenario(staged, ["method.name=local", "rounds=2"]))
 
     def answer(client, round, job):
+        if isinstance(job, ScoreConstant):
+            return {}
         if isinstance(job, Score):
             known = script[round, "receive" if job.when.aggregated else "train"][client]
             setup.accuracies = lambda *given: [known[given[-1]], 2 * known[given[-1]]]

@@ -56,7 +56,9 @@ def test_a_method_follows_its_reference_curves(case, scenario_of, tmp_path):
     scenario = scenario_of(case.split()[0], "execution.mode=inline", *CASES[case].split())
     (file := tmp_path / "case.yaml").write_text(scenario.model_dump_json())
     metrics = fedtap.run(file, out=tmp_path, quiet=True).metrics
-    metrics = metrics.sort_values(["round", "client", "split", "metric"])
+    metrics = metrics.query("split != 'constant'").sort_values(
+        ["round", "client", "split", "metric"]
+    )
     found = {name: metrics.query("metric == @name").value.tolist() for name in ("loss", "score")}
 
     curves = json.loads(FILE.read_text())
@@ -64,6 +66,10 @@ def test_a_method_follows_its_reference_curves(case, scenario_of, tmp_path):
         curves[case] = {name: [float(f"{v:.6g}") for v in found[name]] for name in found}
         lines = (f"{json.dumps(name)}: {json.dumps(curves[name])}" for name in curves)
         FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    assert found["loss"] == pytest.approx(curves[case]["loss"], rel=2e-3)
+    # In its second stage, a small ResNet makes a percent of another processor's rounding.
+    exact = len(found["loss"]) // 2 if "/" in case else None
+    assert found["loss"][:exact] == pytest.approx(curves[case]["loss"][:exact], rel=2e-3)
+    assert found["loss"] == pytest.approx(curves[case]["loss"], rel=3e-2)
     # On so few images, another processor's rounding may flip a prediction here and there.
-    assert np.abs(np.subtract(found["score"], curves[case]["score"])).mean() < 0.5
+    gaps = np.abs(np.subtract(found["score"], curves[case]["score"]))
+    assert gaps[: len(gaps) // 2].mean() < 0.5 and gaps.mean() < (2 if exact else 0.5)

@@ -52,7 +52,7 @@ def points(rows):
 
 @pytest.mark.parametrize("name", bundled("tune space"))
 def test_every_bundled_space_is_valid_and_has_a_hold_out(name):
-    overrides = ["data.root=/data"] * name.startswith("cifar")
+    overrides = ["data.root=/data"] * name.startswith(("cifar", "nyud"))
     assert all(scenario.data.holdout == 0.1 for scenario in load_space(name, overrides).examples)
 
 
