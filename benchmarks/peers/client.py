@@ -87,7 +87,7 @@ class Client:
         return {key(round, self.member.id, "test", metric): score}
 
     def _train(self, round: int) -> float:
-        if type(self.trial.method).__name__ == Nudge.__name__:
+        if isinstance(self.trial.method, Nudge):
             return nudge(self.network, self.member.id)
         scenario, losses = self.trial.scenario, []
         rate = learning_rate(scenario.train, round, scenario.rounds, self.member)

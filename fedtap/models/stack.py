@@ -19,11 +19,11 @@ def stacked_logits(network: Classifier, weights: Tensor, images: Tensor) -> Tens
         if isinstance(layer, nn.Conv2d):  # in the flat weights, a kernel's channels come last
             kernels = next(pieces).reshape(-1, *layer.kernel_size, layer.in_channels)
             x = F.conv2d(x, kernels.permute(0, 3, 1, 2), next(pieces).flatten(), groups=count)
-        elif isinstance(layer, nn.Flatten):  # as S×features×B, gradients lie as the weights do
-            x = x.reshape(len(x), count, -1).permute(1, 2, 0)
+        elif isinstance(layer, nn.Flatten):
+            x = x.reshape(len(x), count, -1).transpose(0, 1)
         elif isinstance(layer, nn.Linear):
             matrices = next(pieces).unflatten(1, layer.weight.shape)
-            x = torch.baddbmm(next(pieces)[..., None], matrices, x)
+            x = torch.baddbmm(next(pieces)[:, None], x, matrices.mT)
         else:
             x = layer(x)
-    return x.mT
+    return x

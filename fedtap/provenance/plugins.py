@@ -169,6 +169,8 @@ def _is_current(name: str, module: Module) -> bool:
         return False
     if not (spec := getattr(sys.modules.get(name), "__spec__", None)):
         return name not in sys.modules
+    if spec.origin is None and not module.file.exists():  # a package without an __init__.py
+        return list(map(Path, spec.submodule_search_locations or ())) == list(module.folders)
     if spec.loader_state is None and not module.imports & _unloaded and _is_unedited(spec, module):
         spec.loader_state = module
     return spec.loader_state == module

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from fedtap.provenance.modules import imports, meaning
@@ -51,3 +55,11 @@ def test_all_else_counts():
 )
 def test_imports(text, expected):
     assert imports("lab.mine", text.encode(), False) == {"lab", "lab.mine", *expected}
+
+
+def test_an_unedited_module_in_a_package_without_an_init_is_not_imported_again():
+    program = (
+        "import benchmarks.peers.nudge as own; from fedtap.methods import METHODS;"
+        "assert METHODS['benchmarks.peers.nudge:Nudge'] is own.Nudge"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)
