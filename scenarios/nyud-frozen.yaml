@@ -10,7 +10,7 @@ model:
   encoder: vit_small_patch14_dinov2.lvd142m
   frozen: true
   zoom: 2
-  decoder_width: 32
+  decoder_width: 24
   decoder_norm: layer
   head_start: prior
   embedding_width: 64
