@@ -7,8 +7,10 @@ demo: install
 	$(VENV)/bin/fedtap run quick
 	$(VENV)/bin/fedtap report results/quick
 
+# The tests start many processes, which should not each compile fedtap. The slow files come early.
 test: install
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 \
+		$(VENV)/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(VENV)/bin/ruff check .

@@ -7,6 +7,9 @@ import pytest
 from PIL import Image
 
 import fedtap
+from fedtap.garbage import collect_rarely
+
+collect_rarely()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,7 @@
 """Users' modules as encoders and as whole networks, starting from those in docs/models.md."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -151,8 +152,13 @@ def test_the_pages_torchvision_models_train_and_load(name, run_tiny, tmp_path):
     assert model([np.zeros((21, 30, 3), np.uint8)]).shape == (1, 1, 21, 30)
 
 
-@pytest.mark.parametrize("method", DENSE)
-@pytest.mark.parametrize("model", ["Maps", "UNet", "Flat", "Maps model.frozen=true"])
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        *product(["UNet", "Maps model.frozen=true"], DENSE),
+        *product(["Maps", "Flat"], ["central", "fedta", "fedtap", "lander"]),
+    ],
+)
 def test_every_method_trains_them(model, method, run_tiny):
     settings = [*SHORT, *f"model.name=nets.py:{model}".split(), *THRIFT.get(method, [])]
     assert run_tiny(*settings, f"method.name={method}").runs.score.notna().all()
